@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-system
+
+demo: $(VENV)/.demo
+	$(BIN)/pytest examples/test_flaky_cli.py --ebo-harness=claude -v
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-system: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -m system
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "pip>=25.1"
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[claude]"
+	touch $@
+
+# The older Codex that contracts/ pins cannot share an environment with the current one.
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[all]" --group dev
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/codex-0.153.4 openai-codex-cli-bin==0.153.4
+	touch $@
