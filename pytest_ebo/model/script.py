@@ -1,0 +1,205 @@
+"""The steps of a script, which stands in for the model, and a cursor over them."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Say:
+    """A message to the user. It ends the turn."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return f"say({self.text!r})"
+
+
+@dataclass(frozen=True)
+class Think:
+    """Reasoning, sent in the same reply as the step after it."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return f"think({self.text!r})"
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A call to the harness's shell tool."""
+
+    command: str
+
+    def __repr__(self) -> str:
+        return f"shell({self.command!r})"
+
+
+@dataclass(frozen=True)
+class Write:
+    """A call to the harness's tool for writing a file."""
+
+    path: str
+    text: str
+
+    def __repr__(self) -> str:
+        return f"write({self.path!r}, {self.text!r})"
+
+
+@dataclass(frozen=True)
+class Mcp:
+    """A call to a tool of an MCP server."""
+
+    server: str
+    tool: str
+    args: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        keywords = "".join(
+            f", {name}={value!r}" if name.isidentifier() else f", **{ {name: value}!r}"
+            for name, value in self.args.items()
+        )
+        return f"mcp({self.server!r}, {self.tool!r}{keywords})"
+
+
+@dataclass(frozen=True)
+class Native:
+    """A call to a tool by the name that the harness gives it."""
+
+    name: str
+    args: Mapping[str, Any] | str
+
+    def __repr__(self) -> str:
+        return f"native({self.name!r}, {self.args!r})"
+
+
+@dataclass(frozen=True)
+class HttpError:
+    """An error from the model's API, in place of a reply."""
+
+    status: int
+    retry_after: float | None = None
+
+    def __repr__(self) -> str:
+        wait = "" if self.retry_after is None else f", retry_after={self.retry_after!r}"
+        return f"http_error({self.status}{wait})"
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A reply whose connection closes partway through."""
+
+    def __repr__(self) -> str:
+        return "cut()"
+
+
+Action: TypeAlias = Shell | Write | Mcp | Native
+ScriptStep: TypeAlias = Say | Think | Action | HttpError | Cut
+
+
+def say(text: str) -> Say:
+    """Answer the user with `text`, which ends the turn."""
+    return Say(_string("say", text))
+
+
+def think(text: str) -> Think:
+    """Reason before the next step."""
+    return Think(_string("think", text))
+
+
+def shell(command: str) -> Shell:
+    """Run `command` with the harness's shell tool."""
+    return Shell(_string("shell", command))
+
+
+def write(path: str | PathLike[str], text: str) -> Write:
+    """Write `text` to `path`, relative to the workspace, with the harness's own tool."""
+    return Write(fspath(path), _string("write", text))
+
+
+def mcp(server: str, tool: str, /, **args: Any) -> Mcp:
+    """Call `tool` on the MCP server named `server`."""
+    return Mcp(_string("mcp", server), _string("mcp", tool), args)
+
+
+def native(name: str, args: Mapping[str, Any] | str) -> Native:
+    """Call the harness's tool `name`. A string is the input of a free-form tool."""
+    return Native(_string("native", name), args if isinstance(args, str) else dict(args))
+
+
+def http_error(status: int, *, retry_after: float | None = None) -> HttpError:
+    """Fail one model request with `status`, and a Retry-After in seconds if one is given."""
+    if not isinstance(status, int) or not 400 <= status <= 599:
+        raise ValueError(f"http_error() takes a status from 400 to 599, not {status!r}")
+    if retry_after is not None and not 0 <= retry_after < float("inf"):
+        raise ValueError(f"retry_after is a number of seconds, not {retry_after!r}")
+    return HttpError(status, retry_after)
+
+
+def cut() -> Cut:
+    """Start a reply, then drop the connection."""
+    return Cut()
+
+
+def _string(step: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{step}() takes a string, not {value!r}")
+    return value
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """An action as one harness spells it. String arguments are a free-form tool's input."""
+
+    name: str
+    arguments: dict[str, Any] | str
+    namespace: str | None = None
+
+
+class ScriptExhausted(Exception):
+    """The model was asked for a reply after the script's last step."""
+
+
+class Script:
+    """A finite cursor over steps."""
+
+    def __init__(self, steps: Iterable[ScriptStep] = ()) -> None:
+        self.steps: tuple[ScriptStep, ...] = ()
+        self._remaining: deque[ScriptStep] = deque()
+        self.extend(steps)
+
+    @property
+    def remaining(self) -> tuple[ScriptStep, ...]:
+        """The steps not yet taken."""
+        return tuple(self._remaining)
+
+    def extend(self, steps: Iterable[ScriptStep]) -> None:
+        """Add steps at the end."""
+        added = tuple(steps)
+        for index, step in enumerate(added):
+            where = f"script step {len(self.steps) + index + 1}"
+            if not isinstance(step, ScriptStep):
+                raise TypeError(
+                    f"{where} is {step!r}; use say(), think(), shell(), write(), mcp(), "
+                    "native(), http_error() or cut()"
+                )
+            last = index + 1 == len(added)
+            if isinstance(step, Think) and (last or isinstance(added[index + 1], HttpError)):
+                raise ValueError(f"{where}, {step!r}, needs a reply after it to be a part of")
+        self.steps += added
+        self._remaining += added
+
+    def next_reply(self) -> tuple[ScriptStep, ...]:
+        """Take one reply's steps: any `think`s, and the step after them."""
+        if not self._remaining:
+            end = f"its last step, {self.steps[-1]!r}" if self.steps else "its end: it is empty"
+            raise ScriptExhausted(
+                f"The script ran out: the model was asked for a reply after {end}. "
+                "Add a step; a turn ends with say(...)."
+            )
+        reply = [self._remaining.popleft()]
+        while isinstance(reply[-1], Think):
+            reply.append(self._remaining.popleft())
+        return tuple(reply)
