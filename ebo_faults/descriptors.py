@@ -1,0 +1,38 @@
+"""File descriptors that a forked child must not keep.
+
+A lock or a FIFO that outlives its owner in a forked child would say that the owner is still
+alive: mocks would wait for ever, and no sweep would clear its directory.
+"""
+
+import os
+import threading
+
+_open: set[int] = set()
+_lock = threading.RLock()
+
+
+def open_private(path: str | os.PathLike[str], flags: int) -> int:
+    """Like `os.open`, but the descriptor is closed in every forked child."""
+    with _lock:
+        descriptor = os.open(path, flags, 0o600)
+        _open.add(descriptor)
+    return descriptor
+
+
+def close_private(descriptor: int) -> None:
+    """Close what `open_private` opened."""
+    with _lock:
+        _open.remove(descriptor)
+        os.close(descriptor)
+
+
+def _close_all_in_child() -> None:
+    while _open:
+        os.close(_open.pop())
+    _lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_close_all_in_child
+    )

@@ -1,0 +1,36 @@
+"""The errors of this package, named for whose fault they are."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FaultsError(Exception):
+    """The base of every error raised here."""
+
+
+class PlanError(FaultsError):
+    """The author made a mistake in declaring or asking about mocks."""
+
+
+class UnexpectedCalls(FaultsError, AssertionError):
+    """The code under test did not call its dependencies as planned."""
+
+
+class LedgerError(FaultsError):
+    """A record of a call is missing, repeated or corrupt, or one such was about to be made."""
+
+
+class ServingError(FaultsError):
+    """An MCP mock stopped because its client or its streams broke the rules."""
+
+
+class UnreachableResponse(UserWarning):
+    """An earlier response takes every call that this one would match."""
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> PlanError:
+    """The error for a name that is not among the `known`, with the nearest that is."""
+    choices = sorted(known)
+    if close := difflib.get_close_matches(str(name), choices, n=1):
+        return PlanError(f"unknown {what} {name!r}; did you mean {close[0]!r}?")
+    return PlanError(f"unknown {what} {name!r}; known: {', '.join(map(repr, choices)) or 'none'}")

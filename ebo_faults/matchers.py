@@ -1,0 +1,78 @@
+"""The matchers behind the Python API's `.on(...)`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any
+
+from ebo_faults.calls import IncomingCall
+from ebo_faults.plan import Matcher
+
+ArgPattern = str | re.Pattern[str] | EllipsisType
+
+
+@dataclass(frozen=True)
+class Argv(Matcher):
+    """The whole argv: a string equals one argument, a regex spans one, `...` spans any run."""
+
+    patterns: tuple[ArgPattern, ...]
+
+    def matches(self, call: IncomingCall) -> bool:
+        return self._spans(call.args)
+
+    def covers(self, other: Matcher) -> bool:
+        return isinstance(other, Argv) and self._spans(other.patterns)
+
+    def describe(self) -> str:
+        return f"on({', '.join(map(_show, self.patterns))})"
+
+    def _spans(self, args: tuple[ArgPattern, ...]) -> bool:
+        # Every place the patterns so far can end, so that several `...` never backtrack.
+        ends = [0]
+        for pattern in self.patterns:
+            if pattern is ...:
+                ends = list(range(ends[0], len(args) + 1))
+            else:
+                ends = [end + 1 for end in ends if end < len(args) and _fits(pattern, args[end])]
+            if not ends:
+                return False
+        return ends[-1] == len(args)
+
+
+@dataclass(frozen=True)
+class Carries(Matcher):
+    """Tool arguments that must be present, each equal to a value or fitting a regex or `...`."""
+
+    patterns: Mapping[str, Any]
+
+    def matches(self, call: IncomingCall) -> bool:
+        return self._within(call.args)
+
+    def covers(self, other: Matcher) -> bool:
+        return isinstance(other, Carries) and self._within(other.patterns)
+
+    def describe(self) -> str:
+        if all(key.isidentifier() for key in self.patterns):
+            return f"on({', '.join(f'{k}={_show(v)}' for k, v in self.patterns.items())})"
+        return f"on(**{dict(self.patterns)!r})"
+
+    def _within(self, args: Mapping[str, Any]) -> bool:
+        return all(key in args and _fits(value, args[key]) for key, value in self.patterns.items())
+
+
+def _fits(pattern: Any, value: Any) -> bool:
+    """JSON equality, in which true is not 1, but for regexes and `...` at any depth."""
+    if pattern is ...:
+        return True
+    if isinstance(pattern, re.Pattern) and isinstance(value, str):
+        return pattern.fullmatch(value) is not None
+    if isinstance(pattern, Mapping) and isinstance(value, Mapping):
+        return pattern.keys() == value.keys() and all(_fits(pattern[k], value[k]) for k in value)
+    if isinstance(pattern, list | tuple) and isinstance(value, list | tuple):
+        return len(pattern) == len(value) and all(map(_fits, pattern, value))
+    return isinstance(pattern, bool) == isinstance(value, bool) and bool(pattern == value)
+
+
+def _show(pattern: object) -> str:
+    return "..." if pattern is ... else repr(pattern)

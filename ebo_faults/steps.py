@@ -1,0 +1,148 @@
+"""Steps: what a mock does with one call."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ebo_faults.errors import PlanError
+
+Kind = Literal["ok", "fail", "hang", "crash", "garbage", "real"]
+
+MAX_DELAY_MS = 300_000
+KILLED = 137  # What a shell reports for a process that SIGKILL ended.
+GARBAGE = b'\xff\xfe{"data": [\x00\x1b'  # Neither UTF-8 nor JSON.
+
+_USUAL_EXIT_CODE = {"fail": 1, "crash": KILLED}
+_PREVIEW_BYTES = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """One answer. Make it with `ok`, `fail`, `hang`, `crash`, `garbage` or `real`.
+
+    A command writes `stdout`, then `stderr`, and exits with `exit_code`. An MCP tool gives one
+    text item: `stdout` for "ok", and `stderr`, marked as an error, for "fail".
+    """
+
+    kind: Kind
+    stdout: bytes = b""
+    stderr: bytes = b""
+    exit_code: int = 0
+    delay_ms: float = 0
+    permanent: bool = False
+    retry_after: float | None = None
+    took_effect: bool = False
+
+    def __post_init__(self) -> None:
+        __tracebackhide__ = True
+        lowest = 1 if self.kind == "fail" else 0
+        if type(self.exit_code) is not int or not lowest <= self.exit_code <= 255:
+            raise PlanError(f"exit_code must be an integer, {lowest}-255, not {self.exit_code!r}")
+        if not _is_within(self.delay_ms, MAX_DELAY_MS):
+            raise PlanError(f"delay_ms must be a number, 0-{MAX_DELAY_MS}, not {self.delay_ms!r}")
+        if self.retry_after is not None and not _is_within(self.retry_after, math.inf):
+            raise PlanError(f"retry_after must be seconds, 0 or more, not {self.retry_after!r}")
+        if self.permanent and self.retry_after is not None:
+            raise PlanError("a failure cannot be permanent and also have a retry_after")
+
+    def describe(self) -> dict[str, Any]:
+        """The kind and every field that is not at its usual value, as JSON data."""
+        fields = {"kind": self.kind, **self._unusual_fields()}
+        return {
+            key: value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+            for key, value in fields.items()
+        }
+
+    def __repr__(self) -> str:
+        """The Python that makes this step; long output is cut short."""
+        fields = self._unusual_fields()
+        first = fields.pop("stderr" if self.kind == "fail" else "stdout", None)
+        arguments = [] if first is None else [_literal(first)]
+        arguments += [f"{key}={_literal(value)}" for key, value in fields.items()]
+        return f"{self.kind}({', '.join(arguments)})"
+
+    def _unusual_fields(self) -> dict[str, Any]:
+        usual = Step(
+            self.kind,
+            stdout=GARBAGE if self.kind == "garbage" else b"",
+            exit_code=_USUAL_EXIT_CODE.get(self.kind, 0),
+        )
+        return {key: value for key, value in vars(self).items() if value != vars(usual)[key]}
+
+
+def ok(output: object = "", *, stderr: str | bytes = "", delay_ms: float = 0) -> Step:
+    """Succeed with `output`: text and bytes exactly as given, anything else as JSON."""
+    __tracebackhide__ = True
+    return Step("ok", _encode(output), _encode(stderr), delay_ms=delay_ms)
+
+
+def fail(
+    message: object = "",
+    *,
+    exit_code: int = 1,
+    stdout: object = "",
+    delay_ms: float = 0,
+    permanent: bool = False,
+    retry_after: float | None = None,
+    took_effect: bool = False,
+) -> Step:
+    """Report an error: `message` on stderr, or an MCP result marked as an error.
+
+    `permanent`, `retry_after` (seconds) and `took_effect` (it happened, but the caller is told
+    it failed) state the truth for the recovery findings. The caller sees only the message.
+    """
+    __tracebackhide__ = True
+    output = _encode(stdout), _encode(message)
+    return Step("fail", *output, exit_code, delay_ms, permanent, retry_after, took_effect)
+
+
+def hang(*, took_effect: bool = False) -> Step:
+    """Never answer. The call lasts until the caller gives up."""
+    return Step("hang", took_effect=took_effect)
+
+
+def crash(
+    output: object = "", *, exit_code: int = KILLED, delay_ms: float = 0, took_effect: bool = False
+) -> Step:
+    """Write `output`, if any, and die: by SIGKILL, unless another `exit_code` is given."""
+    __tracebackhide__ = True
+    return Step("crash", _encode(output), b"", exit_code, delay_ms, took_effect=took_effect)
+
+
+def garbage(output: object = GARBAGE, *, delay_ms: float = 0, took_effect: bool = False) -> Step:
+    """Answer with nonsense: on stdout with exit 0, or as a line in place of the MCP reply."""
+    __tracebackhide__ = True
+    return Step("garbage", _encode(output), delay_ms=delay_ms, took_effect=took_effect)
+
+
+def real(*, delay_ms: float = 0) -> Step:
+    """Pass the call to the real program or server, and record how it ended."""
+    __tracebackhide__ = True
+    return Step("real", delay_ms=delay_ms)
+
+
+def _encode(output: object) -> bytes:
+    __tracebackhide__ = True
+    if isinstance(output, bytes | bytearray):
+        return bytes(output)
+    try:
+        if not isinstance(output, str):
+            output = json.dumps(output, ensure_ascii=False, allow_nan=False)
+        return output.encode(errors="surrogateescape")
+    except (TypeError, ValueError) as error:
+        raise PlanError(f"a step's output must be text, bytes or JSON data: {error}") from None
+
+
+def _is_within(value: Any, limit: float) -> bool:
+    return type(value) in (int, float) and math.isfinite(value) and 0 <= value <= limit
+
+
+def _literal(value: object) -> str:
+    if not isinstance(value, bytes):
+        return repr(value)
+    shown, rest = value[:_PREVIEW_BYTES], "..." if len(value) > _PREVIEW_BYTES else ""
+    try:
+        return repr(shown.decode()) + rest
+    except UnicodeDecodeError:
+        return repr(shown) + rest
