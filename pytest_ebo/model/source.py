@@ -1,12 +1,28 @@
 """What stands behind the endpoint in one attempt, and what the attempt tells it."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pytest_ebo.model.script import Action, Script, ScriptStep, ToolCall
+from pytest_ebo.model.exchange import Exchange
+from pytest_ebo.model.http import Request, Response, json_response
+from pytest_ebo.model.script import (
+    Action,
+    Cut,
+    HttpError,
+    Say,
+    Script,
+    ScriptExhausted,
+    ScriptStep,
+    Think,
+    ToolCall,
+)
+from pytest_ebo.model.wire.base import Part
+
+BYTES_PER_TOKEN = 4
+_CUT_TEXT = "This reply is cut"
 
 
 @dataclass
@@ -25,12 +41,24 @@ class Session:
     """Ends the attempt because the token cap is reached."""
 
 
+class NoAnswer(Exception):
+    """The source cannot answer, so the attempt must end. The message is for the test's author."""
+
+
 class ModelSource(ABC):
     """Answers the model requests of one attempt."""
 
     kind: ClassVar[Literal["script", "cassette", "live"]]
     failure: str | None = None
     """Why the source ended the attempt, if it did."""
+
+    @abstractmethod
+    async def answer(self, exchange: Exchange) -> Response:
+        """Answer a request for a reply, or raise NoAnswer."""
+
+    async def count_tokens(self, request: Request, content: bytes) -> Response:
+        """Answer a request for a prompt's size, which is no exchange."""
+        return json_response(200, {"input_tokens": len(content) // BYTES_PER_TOKEN})
 
     def finish(self, completed: bool) -> list[str]:
         """The problems of the attempt, once it has ended."""
@@ -51,8 +79,32 @@ class ScriptSource(ModelSource):
     def __init__(self, steps: Iterable[ScriptStep]) -> None:
         self.script = Script(steps)
 
+    async def answer(self, exchange: Exchange) -> Response:
+        try:
+            steps = self.script.next_reply()
+        except ScriptExhausted as error:
+            raise NoAnswer(str(error)) from error
+        last, shown = steps[-1], [repr(step) for step in steps]
+        if isinstance(last, HttpError):
+            wait = {} if last.retry_after is None else {"retry-after": f"{last.retry_after:g}"}
+            return exchange.error(last.status, f"Scripted HTTP {last.status}", wait, steps=shown)
+        try:
+            parts = [_part(step, exchange.session) for step in steps]
+            essence = exchange.wire.compose(parts, exchange.number)
+            if isinstance(last, Cut):
+                return exchange.cut(essence, _CUT_TEXT, steps=shown)
+            return exchange.reply(essence, steps=shown)
+        except (TypeError, ValueError) as error:
+            raise NoAnswer(f"The script's step {last!r} cannot be sent: {error}") from error
+
     def left_over(self) -> list[str]:
         if not (steps := self.script.remaining):
             return []
         listed = ", ".join(map(repr, steps))
         return [f"The script has {len(steps)} of {len(self.script.steps)} steps unused: {listed}."]
+
+
+def _part(step: ScriptStep, session: Session) -> Part:
+    if isinstance(step, Say | Think):
+        return step
+    return Say(_CUT_TEXT) if isinstance(step, Cut | HttpError) else session.translate(step)

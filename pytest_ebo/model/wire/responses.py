@@ -1,0 +1,138 @@
+"""The OpenAI Responses API."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from pytest_ebo.model.script import Say, Think
+from pytest_ebo.model.wire.base import (
+    SCRIPTED_USAGE,
+    Input,
+    Json,
+    Part,
+    Usage,
+    Wire,
+    only,
+    texts,
+    without,
+)
+
+# For each kind of call: the field that is streamed, and the name of its events.
+_STREAMED_CALLS = {
+    "function_call": ("arguments", "response.function_call_arguments"),
+    "custom_tool_call": ("input", "response.custom_tool_call_input"),
+}
+# For each kind of text: the list that holds it, and the names of its part's and its own events.
+_STREAMED_TEXTS = {
+    "output_text": ("content", "response.content_part", "response.output_text"),
+    "reasoning_text": ("content", "response.content_part", "response.reasoning_text"),
+    "summary_text": (
+        "summary",
+        "response.reasoning_summary_part",
+        "response.reasoning_summary_text",
+    ),
+}
+
+
+class Responses(Wire):
+    name = "responses"
+    path = "/v1/responses"
+
+    def compose(self, parts: Sequence[Part], number: int) -> Json:
+        usage = {
+            **asdict(SCRIPTED_USAGE),
+            "total_tokens": SCRIPTED_USAGE.input_tokens + SCRIPTED_USAGE.output_tokens,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        }
+        output = [_item(part, number, index) for index, part in enumerate(parts)]
+        return {"status": "completed", "output": output, "usage": usage}
+
+    def essence(self, reply: Json) -> Json:
+        output = [item for item in reply["output"] if item["type"] != "reasoning"]
+        return {"output": output, **only(reply, "status", "incomplete_details", "usage")}
+
+    def envelop(self, essence: Json, number: int, model: str) -> Json:
+        envelope = {"id": f"resp_ebo_{number}", "object": "response", "created_at": 0}
+        settings = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+        return {**envelope, "model": model, **settings, "status": "completed", **essence}
+
+    def events(self, reply: Json) -> Iterator[Json]:
+        opening = {**reply, "status": "in_progress", "output": [], "usage": None}
+        events = [{"type": "response.created", "response": opening}]
+        for index, item in enumerate(reply["output"]):
+            events += ({**event, "output_index": index} for event in _item_events(item))
+        events.append({"type": f"response.{reply['status']}", "response": reply})
+        for number, event in enumerate(events):
+            yield {**event, "sequence_number": number}
+
+    def assemble(self, events: Sequence[Json]) -> Json | None:
+        items = [event["item"] for event in events if event["type"] == "response.output_item.done"]
+        for event in events:
+            if event["type"] in ("response.completed", "response.incomplete"):
+                # Some servers leave out of the last event what they have already streamed.
+                return {**event["response"], "output": items or event["response"]["output"]}
+        return None
+
+    def usage(self, reply: Json) -> Usage | None:
+        if not (counts := reply.get("usage")):
+            return None
+        return Usage(counts["input_tokens"], counts["output_tokens"])
+
+    def inputs(self, request: Json) -> Iterator[Input]:
+        yield from (Input("system", text) for text in texts(request.get("instructions")))
+        items = request["input"]
+        for item in items if isinstance(items, list) else [{"role": "user", "content": items}]:
+            if item.get("type", "").endswith("_output"):
+                output = item.get("output", without(item, "id", "call_id"))
+                yield Input("tool", "\n".join(texts(output)), item.get("call_id") or "")
+            elif item.get("role", "assistant") != "assistant":
+                yield from (Input(item["role"], text) for text in texts(item.get("content")))
+
+
+def _item(part: Part, number: int, index: int) -> Json:
+    if isinstance(part, Think):
+        return {
+            "type": "reasoning",
+            "id": f"rs_ebo_{number}_{index}",
+            "summary": [{"type": "summary_text", "text": part.text}],
+            "content": [{"type": "reasoning_text", "text": part.text}],
+            "encrypted_content": "c2NyaXB0ZWQ=",
+        }
+    if isinstance(part, Say):
+        message = {"type": "message", "id": f"msg_ebo_{number}", "role": "assistant"}
+        content = [{"type": "output_text", "text": part.text, "annotations": []}]
+        return {**message, "status": "completed", "content": content}
+    call = {"call_id": f"call_ebo_{number}", **only(vars(part), "namespace", "name")}
+    if isinstance(part.arguments, str):
+        call = {"type": "custom_tool_call", "id": f"ctc_ebo_{number}", **call}
+        return {**call, "input": part.arguments}
+    call = {"type": "function_call", "id": f"fc_ebo_{number}", **call}
+    return {**call, "arguments": json.dumps(part.arguments)}
+
+
+def _item_events(item: Json) -> Iterator[Json]:
+    owner = {"item_id": item.get("id")}
+    if item["type"] in _STREAMED_CALLS:
+        key, name = _STREAMED_CALLS[item["type"]]
+        yield {"type": "response.output_item.added", "item": {**item, key: ""}}
+        yield {"type": f"{name}.delta", **owner, "delta": item[key]}
+        yield {"type": f"{name}.done", **owner, "name": item["name"], key: item[key]}
+    else:
+        lists = only(item, "summary", "content")
+        yield {"type": "response.output_item.added", "item": item | {key: [] for key in lists}}
+        for parts in lists.values():
+            for index, part in enumerate(parts):
+                yield from (event | owner for event in _text_events(part, index))
+    yield {"type": "response.output_item.done", "item": item}
+
+
+def _text_events(part: Json, index: int) -> Iterator[Json]:
+    if part["type"] not in _STREAMED_TEXTS:
+        return
+    holder, part_name, text_name = _STREAMED_TEXTS[part["type"]]
+    place: Json = {f"{holder}_index": index}
+    yield {"type": f"{part_name}.added", **place, "part": {**part, "text": ""}}
+    yield {"type": f"{text_name}.delta", **place, "delta": part["text"], "logprobs": []}
+    yield {"type": f"{text_name}.done", **place, "text": part["text"], "logprobs": []}
+    yield {"type": f"{part_name}.done", **place, "part": part}
