@@ -1,13 +1,16 @@
 """The loopback endpoint that a harness takes for its model's API."""
 
 import json
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import count
 
+import anyio
+
 from pytest_ebo.model.exchange import Exchange
 from pytest_ebo.model.http import Refusal, Request, Response, json_response, serve_http
-from pytest_ebo.model.source import ModelSource, NoAnswer, Session
+from pytest_ebo.model.source import COUNT_TOKENS_PATH, ModelSource, NoAnswer, Session
 from pytest_ebo.model.wire import WIRES
 from pytest_ebo.model.wire.base import Json, Wire
 
@@ -15,7 +18,6 @@ DUMMY_KEY = "ebo-dummy-key"
 """What a child holds in place of an API key."""
 
 MAX_REQUEST_BYTES = 128 * 2**20
-COUNT_TOKENS_PATH = "/v1/messages/count_tokens"
 
 # OpenAI's clients expect /v1 in their base URL and Anthropic's add it, so both forms are served.
 _ROUTES = {path: wire for wire in WIRES for path in (wire.path, wire.path.removeprefix("/v1"))}
@@ -24,23 +26,32 @@ _ROUTES = {path: wire for wire in WIRES for path in (wire.path, wire.path.remove
 @asynccontextmanager
 async def serve(source: ModelSource, session: Session) -> AsyncIterator[str]:
     """Answer model requests from `source`. Yields the base URL, without `/v1`."""
-    async with serve_http(Endpoint(source, session).handle) as url:
-        yield url
+    # A relay spends money for whoever reaches it, so to find its port must not be enough.
+    prefix = f"/{secrets.token_hex(16)}" if source.kind == "live" else ""
+    try:
+        async with serve_http(Endpoint(source, session, prefix).handle) as url:
+            yield url + prefix
+    finally:
+        with anyio.CancelScope(shield=True):
+            await source.aclose()
 
 
 class Endpoint:
     """Routes each request to its API, and ends the attempt when the source has no answer."""
 
-    def __init__(self, source: ModelSource, session: Session) -> None:
+    def __init__(self, source: ModelSource, session: Session, prefix: str = "") -> None:
+        self._prefix = prefix
         self._source = source
         self._session = session
         self._numbers = count(1)
 
     async def handle(self, request: Request) -> Response:
-        wire = _ROUTES.get(request.path)
+        known = request.path.startswith(self._prefix)
+        path = request.path.removeprefix(self._prefix) if known else ""
+        wire = _ROUTES.get(path)
         try:
             content = await request.read(MAX_REQUEST_BYTES)
-            if request.path == COUNT_TOKENS_PATH:
+            if path == COUNT_TOKENS_PATH:
                 return await self._source.count_tokens(request, content)
             if wire is None or request.method != "POST":
                 raise Refusal(404, f"{request.method} {request.path} is not served here")

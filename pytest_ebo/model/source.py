@@ -22,6 +22,7 @@ from pytest_ebo.model.script import (
 from pytest_ebo.model.wire.base import Part
 
 BYTES_PER_TOKEN = 4
+COUNT_TOKENS_PATH = "/v1/messages/count_tokens"
 _CUT_TEXT = "This reply is cut"
 
 
@@ -59,6 +60,9 @@ class ModelSource(ABC):
     async def count_tokens(self, request: Request, content: bytes) -> Response:
         """Answer a request for a prompt's size, which is no exchange."""
         return json_response(200, {"input_tokens": len(content) // BYTES_PER_TOKEN})
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release what answering needed."""
 
     def finish(self, completed: bool) -> list[str]:
         """The problems of the attempt, once it has ended."""

@@ -1,0 +1,144 @@
+"""The live model source: it adds the key that the harness never holds, and counts the tokens."""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from urllib.parse import urlsplit
+
+import httpx
+
+from pytest_ebo.model.budget import Budget
+from pytest_ebo.model.exchange import Exchange
+from pytest_ebo.model.http import Hangup, Request, Response, json_response
+from pytest_ebo.model.source import BYTES_PER_TOKEN, COUNT_TOKENS_PATH, ModelSource
+from pytest_ebo.model.upstream import Upstream
+from pytest_ebo.model.wire.base import Json, Usage, Wire
+
+__all__ = ["Relay", "Upstream"]
+
+MAX_REPLY_BYTES = 64 * 2**20
+CONNECT_SECONDS = 30
+
+_UNSENT_HEADERS = {
+    *("authorization", "x-api-key", "api-key", "cookie", "proxy-authorization"),
+    *("host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"),
+}
+# A redirect is not among these: the relay follows none, and the harness must not.
+_RETURNED_HEADERS = (
+    *("content-type", "request-id", "retry-after", "x-request-id", "x-should-retry"),
+    *("anthropic-ratelimit-", "x-ratelimit-", "x-codex-turn-state"),
+)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Relay(ModelSource):
+    """Passes requests to `upstream`, and its replies back as they arrive, without the key."""
+
+    kind = "live"
+
+    def __init__(self, upstream: Upstream, budget: Budget | None = None) -> None:
+        self.upstream = upstream
+        self._budget = budget or Budget()
+        self._client = httpx.AsyncClient(
+            # How long a model may take is the attempt's business.
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            trust_env=urlsplit(upstream.base_url).hostname not in ("127.0.0.1", "localhost", "::1"),
+        )
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def answer(self, exchange: Exchange) -> Response:
+        if reason := self._budget.exhausted():
+            exchange.session.over_budget(reason)
+            return exchange.refuse(reason)
+        try:
+            response = await self._send(exchange.wire.path, exchange.request, exchange.content)
+        except httpx.HTTPError as error:
+            reason = self._unreachable(error)
+            return exchange.error(502, reason, {}, error=reason)
+        return Response(
+            response.status_code, self._headers(response), self._pass(exchange, response)
+        )
+
+    async def count_tokens(self, request: Request, content: bytes) -> Response:
+        try:
+            response = await self._send(COUNT_TOKENS_PATH, request, content)
+        except httpx.HTTPError as error:
+            return json_response(502, {"error": {"message": self._unreachable(error)}})
+        return Response(response.status_code, self._headers(response), self._lines(response))
+
+    def replied(self, exchange: Exchange, reply: Json) -> None:
+        """Called with each whole reply of the model."""
+
+    async def _send(self, path: str, request: Request, content: bytes) -> httpx.Response:
+        headers = httpx.Headers(encoding="latin-1")
+        for name in request.headers.keys() - _UNSENT_HEADERS:
+            headers[name] = request.headers[name]
+        headers.update(self.upstream.headers)
+        url = httpx.URL(self.upstream.url(path)).copy_merge_params(request.query)
+        outgoing = self._client.build_request("POST", url, headers=headers, content=content)
+        return await self._client.send(outgoing, stream=True)
+
+    def _unreachable(self, error: httpx.HTTPError) -> str:
+        host = urlsplit(self.upstream.base_url).hostname
+        text = f"The relay could not reach {host}: {type(error).__name__}: {error}"
+        return self.upstream.redact(text.encode()).decode()
+
+    def _headers(self, response: httpx.Response) -> dict[str, str]:
+        return {
+            name: self.upstream.redact(value.encode()).decode()
+            for name, value in response.headers.items()
+            if name.startswith(_RETURNED_HEADERS) and value.isascii()
+        }
+
+    async def _lines(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        """The body in whole lines, so that no secret can straddle two pieces."""
+        held, size = bytearray(), 0
+        try:
+            async for chunk in response.aiter_bytes():
+                if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                    raise Hangup
+                head, newline, tail = chunk.rpartition(b"\n")
+                if newline:
+                    yield self.upstream.redact(bytes(held) + head + newline)
+                    held.clear()
+                held += tail
+            yield self.upstream.redact(bytes(held))
+        except httpx.HTTPError as error:
+            raise Hangup from error
+        finally:
+            await response.aclose()
+
+    async def _pass(
+        self, exchange: Exchange, response: httpx.Response
+    ) -> AsyncGenerator[bytes, None]:
+        content = bytearray()
+        try:
+            async with aclosing(self._lines(response)) as pieces:
+                async for piece in pieces:
+                    content += piece
+                    yield piece
+        finally:
+            self._settle(exchange, response, bytes(content))
+
+    def _settle(self, exchange: Exchange, response: httpx.Response, content: bytes) -> None:
+        usage: Usage | None = None
+        if response.is_success:
+            # The harness has had the bytes as they came, and will judge a malformed reply itself.
+            with suppress(*_MALFORMED):
+                if (reply := _parse(exchange.wire, content)) is not None:
+                    self.replied(exchange, reply)
+                    usage = exchange.wire.usage(reply)
+            # A reply that was cut, or reports no usage, was paid for all the same.
+            guess = (len(exchange.content) + len(content)) // BYTES_PER_TOKEN
+            self._budget.charge(usage.input_tokens + usage.output_tokens if usage else guess)
+        exchange.log(response.status_code, usage)
+
+
+def _parse(wire: Wire, content: bytes) -> Json | None:
+    """The reply in a response's body, streamed or plain, or None if the stream did not finish."""
+    if content.lstrip().startswith(b"{"):
+        return dict(json.loads(content))
+    data = [line[5:].strip() for line in content.splitlines() if line.startswith(b"data:")]
+    return wire.assemble([json.loads(item) for item in data if item not in (b"", b"[DONE]")])
