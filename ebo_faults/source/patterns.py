@@ -1,0 +1,36 @@
+"""The file format's regular expressions, which are RE2: no backtracking, and Go's syntax."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import re2
+
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
+
+
+def check(pattern: str) -> str:
+    """Raises ValueError unless `pattern` compiles."""
+    try:
+        _compile(pattern)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(f"is not an RE2 regular expression: {cause}") from None
+    return pattern
+
+
+def search(pattern: str, text: str) -> bool:
+    """Whether `pattern` matches somewhere in `text`."""
+    return _compile(pattern).search(_NOT_UNICODE.sub("\ufffd", text)) is not None
+
+
+def fullmatch(pattern: str, text: str) -> bool:
+    """Whether `pattern` matches the whole of `text`."""
+    return _compile(pattern).fullmatch(_NOT_UNICODE.sub("\ufffd", text)) is not None
+
+
+@lru_cache(maxsize=1024)
+def _compile(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    return re2.compile(pattern, options)

@@ -1,0 +1,65 @@
+"""What can be wrong with a file, and where."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ebo_faults.errors import PlanError
+
+# An error refuses the file. What is unsupported is well formed, and fails only the tasks it is in.
+Severity = Literal["error", "unsupported", "warning"]
+
+
+class Mark(NamedTuple):
+    """A position in a file. Lines and columns count from 1."""
+
+    path: Path
+    line: int = 1
+    column: int = 1
+
+    def __str__(self) -> str:
+        shown = str(self.path).removeprefix(os.getcwd() + os.sep)
+        return f"{shown}:{self.line}:{self.column}"
+
+
+class Problem(NamedTuple):
+    """One thing for the author to change: its place, and the cause with the fix."""
+
+    mark: Mark
+    message: str
+    severity: Severity = "error"
+
+    def __str__(self) -> str:
+        return f"{self.mark}: {self.severity}: {self.message}"
+
+
+class SourceError(PlanError):
+    """A file was refused. `problems` holds every reason, in file order."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class SourceWarning(UserWarning):
+    """A file was admitted, but part of it has no effect."""
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` most likely is a misspelling of."""
+    by_lower = {option.lower(): option for option in known}
+    matches = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.7)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The fix for an unknown word: the likely one, or else all of them."""
+    options = sorted(known)
+    if match := closest(word, options):
+        return f"did you mean `{match}`?"
+    return f"expected one of: {', '.join(options) or '(there is none)'}"
