@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from urllib.parse import urlsplit
 
 import httpx
@@ -12,7 +12,7 @@ from pytest_ebo.model.exchange import Exchange
 from pytest_ebo.model.http import Hangup, Request, Response, json_response
 from pytest_ebo.model.source import BYTES_PER_TOKEN, COUNT_TOKENS_PATH, ModelSource
 from pytest_ebo.model.upstream import Upstream
-from pytest_ebo.model.wire.base import Json, Usage, Wire
+from pytest_ebo.model.wire.base import MALFORMED, Json, Usage, Wire
 
 __all__ = ["Relay", "Upstream"]
 
@@ -28,7 +28,6 @@ _RETURNED_HEADERS = (
     *("content-type", "request-id", "retry-after", "x-request-id", "x-should-retry"),
     *("anthropic-ratelimit-", "x-ratelimit-", "x-codex-turn-state"),
 )
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Relay(ModelSource):
@@ -70,6 +69,9 @@ class Relay(ModelSource):
 
     def replied(self, exchange: Exchange, reply: Json) -> None:
         """Called with each whole reply of the model."""
+
+    def malformed(self, exchange: Exchange, error: Exception) -> None:
+        """Called for a reply that cannot be read. The harness has had it as it came."""
 
     async def _send(self, path: str, request: Request, content: bytes) -> httpx.Response:
         headers = httpx.Headers(encoding="latin-1")
@@ -125,11 +127,12 @@ class Relay(ModelSource):
     def _settle(self, exchange: Exchange, response: httpx.Response, content: bytes) -> None:
         usage: Usage | None = None
         if response.is_success:
-            # The harness has had the bytes as they came, and will judge a malformed reply itself.
-            with suppress(*_MALFORMED):
+            try:
                 if (reply := _parse(exchange.wire, content)) is not None:
-                    self.replied(exchange, reply)
                     usage = exchange.wire.usage(reply)
+                    self.replied(exchange, reply)
+            except MALFORMED as error:
+                self.malformed(exchange, error)
             # A reply that was cut, or reports no usage, was paid for all the same.
             guess = (len(exchange.content) + len(content)) // BYTES_PER_TOKEN
             self._budget.charge(usage.input_tokens + usage.output_tokens if usage else guess)
@@ -140,5 +143,6 @@ def _parse(wire: Wire, content: bytes) -> Json | None:
     """The reply in a response's body, streamed or plain, or None if the stream did not finish."""
     if content.lstrip().startswith(b"{"):
         return dict(json.loads(content))
-    data = [line[5:].strip() for line in content.splitlines() if line.startswith(b"data:")]
+    lines = content.split(b"\n")[:-1]  # What follows the last newline is torn.
+    data = [line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:")]
     return wire.assemble([json.loads(item) for item in data if item not in (b"", b"[DONE]")])

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from keyword import iskeyword
 from os import PathLike, fspath
 from typing import Any, TypeAlias
 
@@ -58,7 +59,9 @@ class Mcp:
 
     def __repr__(self) -> str:
         keywords = "".join(
-            f", {name}={value!r}" if name.isidentifier() else f", **{ {name: value}!r}"
+            f", {name}={value!r}"
+            if name.isidentifier() and not iskeyword(name)
+            else f", **{ {name: value}!r}"
             for name, value in self.args.items()
         )
         return f"mcp({self.server!r}, {self.tool!r}{keywords})"

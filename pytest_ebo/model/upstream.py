@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import quote, urlsplit
 
-REDACTED = "[redacted]"
+REDACTED = "[REDACTED]"
 # A local server's placeholder key, such as "none", is no secret, and to hide it would garble text.
 MIN_SECRET_LENGTH = 8
 

@@ -16,6 +16,9 @@ from pytest_ebo.model.script import Say, Think, ToolCall
 Json: TypeAlias = dict[str, Any]
 Part: TypeAlias = Think | Say | ToolCall
 
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What a wire's methods may raise for JSON that is not in the API's form."""
+
 
 @dataclass(frozen=True)
 class Usage:

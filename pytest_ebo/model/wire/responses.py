@@ -49,7 +49,8 @@ class Responses(Wire):
         return {"status": "completed", "output": output, "usage": usage}
 
     def essence(self, reply: Json) -> Json:
-        output = [item for item in reply["output"] if item["type"] != "reasoning"]
+        spoken = (item for item in reply["output"] if item["type"] != "reasoning")
+        output = [without(item, "encrypted_content") for item in spoken]
         return {"output": output, **only(reply, "status", "incomplete_details", "usage")}
 
     def envelop(self, essence: Json, number: int, model: str) -> Json:

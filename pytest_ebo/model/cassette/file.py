@@ -1,0 +1,189 @@
+"""The cassette file: YAML that a reviewer can read from the top, as a conversation.
+
+An exchange lists only what was new in its request, and names the exchange that it continues.
+The harness's own long instructions are in an appendix at the end, out of the way.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+from uuid import uuid4
+
+from pydantic import Field
+from ruamel.yaml import YAML
+from ruamel.yaml.representer import SafeRepresenter
+
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.nodes import refuse
+from ebo_faults.source.parse import decode, parse_yaml
+from ebo_faults.source.problems import Mark, SourceError
+from ebo_faults.source.section import Section
+from pytest_ebo.model.cassette.masks import INSTRUCTION_ROLES, Sent
+from pytest_ebo.model.wire import WIRES
+from pytest_ebo.model.wire.base import MALFORMED, Json, Wire
+
+VERSION = 1
+MAX_INLINE_INSTRUCTIONS = 200
+
+_HEADER = "# A model's replies, recorded by `pytest --ebo-model=record`.\n"
+_APPENDIX_MARK = re.compile(r"\{\{ebo:(appendix-\d+)\}\}")
+_WIRES = {wire.name: wire for wire in WIRES}
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """One exchange: all that the model was sent, and the essence of its reply."""
+
+    wire: Wire
+    sent: list[Sent]
+    reply: Json
+
+
+@dataclass
+class Take:
+    """The exchanges of one `agent.run`, and the digests of the skill and project files it had."""
+
+    model: str
+    files: dict[str, str]
+    exchanges: list[Recorded] = field(default_factory=list)
+
+
+class _Exchange(Section):
+    closed: ClassVar[bool] = True
+    api: Literal["anthropic", "responses", "chat"]
+    continues: int | None = None
+    sent: list[Annotated[dict[str, str], Field(min_length=1, max_length=1)]]
+    reply: dict[str, Any]
+
+
+class _Run(Section):
+    closed: ClassVar[bool] = True
+    model: str
+    files: dict[str, str] = Field(default_factory=dict)
+    exchanges: list[_Exchange]
+
+
+class _Cassette(Section):
+    closed: ClassVar[bool] = True
+    version: int
+    runs: list[_Run]
+    appendix: dict[str, str] = Field(default_factory=dict)
+
+
+def load(path: Path) -> list[Take]:
+    """The takes in a cassette. Raises SourceError, with line and column."""
+    admission = Admission(path.parent)
+    root, admission.problems = parse_yaml(decode(admission.read(path, Mark(path)), path), path)
+    if isinstance(root.value, dict) and (found := root.value.get("version", VERSION)) != VERSION:
+        raise refuse(root.mark, f"this cassette has version {found!r}; only {VERSION} can be read")
+    cassette = _Cassette.admit(root, admission)
+    admission.checkpoint()
+    assert cassette is not None
+    return [
+        Take(run.model, run.files, list(_read_exchanges(run, cassette.appendix)))
+        for run in cassette.runs
+    ]
+
+
+def save(path: Path, takes: list[Take]) -> None:
+    """Replace the cassette at one stroke, and only with a file that loads."""
+    appendix: dict[str, str] = {}
+    runs = [
+        {
+            "model": take.model,
+            **({"files": take.files} if take.files else {}),
+            "exchanges": list(_write_exchanges(take.exchanges, appendix)),
+        }
+        for take in takes
+    ]
+    document = {"version": VERSION, "runs": runs}
+    if appendix:
+        document["appendix"] = {name: text for text, name in appendix.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid4().hex}.draft")
+    try:
+        draft.write_text(_HEADER + _dump(document), encoding="utf-8")
+        load(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read_exchanges(run: _Run, appendix: dict[str, str]) -> Iterator[Recorded]:
+    earlier: dict[int | None, list[Sent]] = {None: []}
+    for number, exchange in enumerate(run.exchanges, 1):
+        if exchange.continues not in earlier:
+            raise refuse(exchange.at("continues"), "`continues` must number an earlier exchange")
+        sent = earlier[number] = list(earlier[exchange.continues])
+        for ((role, text),) in (item.items() for item in exchange.sent):
+            if role in INSTRUCTION_ROLES and (mark := _APPENDIX_MARK.fullmatch(text)):
+                if mark[1] not in appendix:
+                    raise refuse(exchange.at("sent"), f"the appendix has no `{mark[1]}`")
+                text = appendix[mark[1]]
+            sent.append(Sent(role, text))
+        wire = _WIRES[exchange.api]
+        try:
+            reply = wire.envelop(exchange.reply, number, run.model)
+            list(wire.frames(reply)), wire.usage(reply)
+        except MALFORMED as error:
+            raise _not_a_reply(exchange, error) from None
+        yield Recorded(wire, sent, exchange.reply)
+
+
+def _not_a_reply(exchange: _Exchange, error: Exception) -> SourceError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+    return refuse(exchange.at("reply"), f"this is no reply of the {exchange.api} API: {cause}")
+
+
+def _write_exchanges(exchanges: list[Recorded], appendix: dict[str, str]) -> Iterator[Json]:
+    for index, exchange in enumerate(exchanges):
+        entry: Json = {"api": exchange.wire.name}
+        new = exchange.sent
+        for number in range(index, 0, -1):
+            before = exchanges[number - 1].sent
+            if exchange.sent[: len(before)] == before:
+                entry["continues"], new = number, exchange.sent[len(before) :]
+                break
+        sent = [{item.role: _inline(item, appendix)} for item in new]
+        yield {**entry, "sent": sent, "reply": exchange.reply}
+
+
+def _inline(item: Sent, appendix: dict[str, str]) -> str:
+    if item.role not in INSTRUCTION_ROLES or len(item.text) <= MAX_INLINE_INSTRUCTIONS:
+        return item.text
+    name = appendix.setdefault(item.text, f"appendix-{len(appendix) + 1}")
+    return f"{{{{ebo:{name}}}}}"
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> object:
+        # A block is used only where an editor that trims lines cannot change what it holds.
+        trimmable = re.search(r"[ \t]$|\n\n\Z|\A\s", text, re.MULTILINE)
+        if trimmable or not re.sub(r"[\n\t]", "", text).isprintable():
+            style = '"'
+        elif "\n" in text:
+            style = "|"
+        else:
+            style = None if text[:1].isalpha() else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Representer.add_representer(str, _Representer.represent_text)
+
+
+def _dump(document: Json) -> str:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 2**31
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    stream = io.StringIO()
+    yaml.dump(document, stream)
+    return stream.getvalue()

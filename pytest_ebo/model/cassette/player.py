@@ -1,0 +1,114 @@
+"""The model source that replays a take, for as long as the requests are the recorded ones."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+
+from pytest_ebo.model.cassette.file import Take
+from pytest_ebo.model.cassette.masks import Masks, Sent
+from pytest_ebo.model.exchange import Exchange
+from pytest_ebo.model.http import Response
+from pytest_ebo.model.source import ModelSource, NoAnswer
+from pytest_ebo.model.wire.base import MALFORMED
+
+SHOWN_CHARACTERS = 160
+
+_KINDS = {
+    "developer": "instructions",
+    "system": "instructions",
+    "tool": "a tool's result",
+    "tool error": "a tool's error",
+    "tools": "the list of tools",
+    "user": "a prompt",
+}
+
+
+class Player(ModelSource):
+    """Gives each recorded reply once, to the request that it was recorded for.
+
+    Replies are found by content rather than position, since subagents ask in any order.
+    `name` is how to speak of the cassette, and `remedy` ends every complaint.
+    """
+
+    kind = "cassette"
+
+    def __init__(
+        self, take: Take, files: Mapping[str, str], volatile: Iterable[str], name: str, remedy: str
+    ) -> None:
+        self._unused = dict(enumerate(take.exchanges, 1))
+        self._total = len(take.exchanges)
+        self._changed_files = sorted({path for path, _ in files.items() ^ take.files.items()})
+        self._volatile = volatile
+        self._name = name
+        self._remedy = remedy
+        self._masks: Masks | None = None
+
+    async def answer(self, exchange: Exchange) -> Response:
+        self._masks = self._masks or Masks(exchange.session.paths, self._volatile)
+        try:
+            sent = self._masks.request(exchange.wire, exchange.body)
+        except MALFORMED as error:
+            raise NoAnswer(self._complain(f"a request is malformed: {error!r}.")) from error
+        for number, recorded in self._unused.items():
+            if recorded.wire is exchange.wire and recorded.sent == sent:
+                del self._unused[number]
+                return exchange.reply(self._masks.restore(recorded.reply), cassette=number)
+        raise NoAnswer(self._complain(self._mismatch(exchange, sent)))
+
+    def left_over(self) -> list[str]:
+        if self._unused:
+            return [self._complain(f"{len(self._unused)} of {self._total} replies were not used.")]
+        if self._changed_files:
+            return [self._complain("it was recorded with other skill or project files.")]
+        return []
+
+    def _mismatch(self, exchange: Exchange, sent: list[Sent]) -> str:
+        if not self._unused:
+            return f"the model was asked for a reply after the last of the {self._total} recorded."
+        number = max(self._unused, key=lambda number: _shared(self._unused[number].sent, sent))
+        recorded = self._unused[number]
+        if recorded.wire is not exchange.wire:
+            return f"it speaks the {recorded.wire.name} API, and the harness {exchange.wire.name}."
+        return f"exchange {number} {_difference(recorded.sent, sent)}"
+
+    def _complain(self, problem: str) -> str:
+        changed = [f"Changed since the recording: {path}" for path in self._changed_files]
+        return "\n".join(
+            [f"The run does not match {self._name}: {problem}", *changed, self._remedy]
+        )
+
+
+def _shared(left: Sequence[object], right: Sequence[object]) -> int:
+    """The length of the common start."""
+    pairs = enumerate(zip_longest(left, right))
+    return next((index for index, (one, other) in pairs if one != other), len(left))
+
+
+def _difference(recorded: list[Sent], sent: list[Sent]) -> str:
+    index = _shared(recorded, sent)
+    before, now = (side[index] if index < len(side) else None for side in (recorded, sent))
+    if before and now and before.role == now.role:
+        old, new = before.text.split("\n"), now.text.split("\n")
+        line = _shared(old, new)
+        where = f"in {_kind(now)}, at line {line + 1}"
+        shown = _excerpts(*(side[line] if line < len(side) else None for side in (old, new)))
+    else:
+        where = "in what was sent"
+        shown = [
+            f"{_kind(item)}, {item.text[:SHOWN_CHARACTERS]!r}" if item else "(nothing more)"
+            for item in (before, now)
+        ]
+    return f"first differs {where}.\n  recorded: {shown[0]}\n  now:      {shown[1]}"
+
+
+def _excerpts(*lines: str | None) -> list[str]:
+    """The lines, from a little before the place where they part."""
+    start = max(0, _shared(*(line or "" for line in lines)) - SHOWN_CHARACTERS // 2)
+    lead = "..." if start else ""
+    return [
+        "(no such line)" if line is None else lead + repr(line[start : start + SHOWN_CHARACTERS])
+        for line in lines
+    ]
+
+
+def _kind(item: Sent) -> str:
+    return _KINDS.get(item.role, f"a message from {item.role}")
