@@ -1,16 +1,22 @@
 """Mock CLIs and MCP servers that fail on cue, and a ledger of what was called."""
 
-from ebo_faults.calls import Call
+from ebo_faults.calls import Call, IncomingCall
 from ebo_faults.errors import FaultsError, LedgerError, PlanError, ServingError, UnexpectedCalls
+from ebo_faults.faults import Faults
 from ebo_faults.plan import Plan
+from ebo_faults.recovery import Finding, Recovery
 from ebo_faults.steps import Step, crash, fail, garbage, hang, ok, real
 
 __all__ = [
     "Call",
+    "Faults",
     "FaultsError",
+    "Finding",
+    "IncomingCall",
     "LedgerError",
     "Plan",
     "PlanError",
+    "Recovery",
     "ServingError",
     "Step",
     "UnexpectedCalls",

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ebo_faults.calls import IncomingCall
+from ebo_faults.errors import unknown_name
 from ebo_faults.steps import Step
 
 StepLike = Step | Callable[[IncomingCall], Step]
@@ -48,6 +49,9 @@ class Response:
     idempotent: bool = False
     location: str | None = field(default=None, compare=False)
 
+    def __str__(self) -> str:
+        return self.matcher.describe() + (f" at {self.location}" if self.location else "")
+
     def describe(self) -> dict[str, Any]:
         """This response as JSON data."""
         return {
@@ -65,6 +69,11 @@ class CommandMock:
     name: str
     responses: tuple[Response, ...] = ()
     expect_calls: int | None = None
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that its matchers look at."""
+        return sorted({name for r in self.responses for name in r.matcher.variables()})
 
     def describe(self) -> dict[str, Any]:
         """This command as JSON data."""
@@ -131,6 +140,11 @@ class Address(NamedTuple):
     tool: str | None
     position: int
 
+    @property
+    def owner(self) -> str:
+        """The command's name, or "server.tool"."""
+        return self.name if self.tool is None else f"{self.name}.{self.tool}"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -144,6 +158,21 @@ class Plan:
     def names(self) -> list[str]:
         """The name of every command and server."""
         return [mock.name for mock in self.commands] + [mock.name for mock in self.servers]
+
+    def server(self, name: str) -> ServerMock:
+        """The MCP mock of this name."""
+        __tracebackhide__ = True
+        for server in self.servers:
+            if server.name == name:
+                return server
+        raise unknown_name("MCP mock", name, (server.name for server in self.servers))
+
+    def responses_of(self, name: str, tool: str | None) -> tuple[Response, ...] | None:
+        """The responses of a command or of a server's tool; None if there is no such mock."""
+        if tool is None:
+            return next((mock.responses for mock in self.commands if mock.name == name), None)
+        tools = (mock for server in self.servers if server.name == name for mock in server.tools)
+        return next((mock.responses for mock in tools if mock.name == tool), None)
 
     def responses(self) -> Iterator[tuple[Address, Response]]:
         """Every response, in the order declared."""

@@ -1,0 +1,74 @@
+#!/bin/sh
+# A pytest-ebo mock. It relays this call to the test that declared it, and obeys the reply.
+set +aeuCvx
+unset -f command kill printf read test
+unset TMOUT
+_ebo_root=@ROOT@ _ebo_name=@NAME@ _ebo_cat=@CAT@ _ebo_relay= _ebo_n=0
+
+_ebo_gone() {
+  printf 'ebo mock "%s": the test that declared it has ended\n' "$_ebo_name" >&2
+  exit 125
+}
+
+# Claim a slot: request on 8, then token on 7. Opening read-write first means no open blocks.
+while :; do
+  _ebo_at=$_ebo_root/$_ebo_n
+  if test -p "$_ebo_at.token"; then
+    command exec 9<>"$_ebo_at.request" 8>"$_ebo_at.request" \
+      9<>"$_ebo_at.token" 7<"$_ebo_at.token" 9<&- || _ebo_gone
+    read -r _ebo_line <&7 && break
+    _ebo_n=$((_ebo_n + 1))
+  else
+    _ebo_at=$_ebo_root/ebo.bell _ebo_n=0
+    test -p "$_ebo_at" && command exec 8>&- 9<>"$_ebo_at" 7<"$_ebo_at" 9<&- &&
+      read -r _ebo_line <&7 || _ebo_gone
+  fi
+done
+command exec 9<>"$_ebo_at.reply" 7<"$_ebo_at.reply" 9<&- || _ebo_gone
+printf '%s\0' $(($# + @FIELDS@)) @HEADER@ "$@" >&8 || _ebo_gone
+
+# Instructions are data, never code: a sandboxed process can write to these FIFOs too.
+while IFS= read -r _ebo_line <&7; do
+  _ebo_arg=${_ebo_line#?}
+  case $_ebo_line in
+  o*) printf %b "$_ebo_arg" || exit 125 ;;
+  e*) printf %b "$_ebo_arg" >&2 || exit 125 ;;
+  O*) "$_ebo_cat" "$_ebo_at.stdout" 2>/dev/null 7<&- 8>&- || exit 125 ;;
+  E*) "$_ebo_cat" "$_ebo_at.stderr" >&2 2>/dev/null 7<&- 8>&- || exit 125 ;;
+  a*) printf '0\n' >&8 || _ebo_gone ;;
+  x*)
+    printf '%s\n' "$_ebo_arg" >&8 || _ebo_gone
+    exit "$_ebo_arg"
+    ;;
+  k*)
+    printf '137\n' >&8 || _ebo_gone
+    kill -9 $_ebo_relay $$ 2>/dev/null
+    exit 137
+    ;;
+  i*)
+    command exec 9<>"$_ebo_at.stdin" 6>"$_ebo_at.stdin" 9<&0 || _ebo_gone
+    "$_ebo_cat" <&9 >&6 2>/dev/null 6>&- 7<&- 8>&- 9<&- &
+    _ebo_relay=$!
+    exec 6>&- 9<&-
+    trap 'kill -9 $_ebo_relay 2>/dev/null' EXIT
+    trap 'exit 143' HUP INT PIPE TERM
+    ;;
+  r*)
+    _ebo_path=$PATH:
+    while test -n "$_ebo_path"; do
+      _ebo_dir=${_ebo_path%%:*} _ebo_path=${_ebo_path#*:}
+      _ebo_real=${_ebo_dir:-.}/$_ebo_name
+      test -f "$_ebo_real" && test -x "$_ebo_real" || continue
+      test -p "$_ebo_dir/../ebo.bell" || test "$_ebo_real" -ef "$0" && continue
+      "$_ebo_real" "$@" 7<&- 8>&-
+      _ebo_arg=$?
+      printf '%s\n' "$_ebo_arg" >&8 || _ebo_gone
+      exit "$_ebo_arg"
+    done
+    printf 'ebo command mock: no real "%s" on PATH\n' "$_ebo_name" >&2
+    printf 'missing\n' >&8
+    exit 127
+    ;;
+  esac
+done
+_ebo_gone

@@ -1,0 +1,123 @@
+"""The thread that keeps slots open and puts each caller through.
+
+It runs beside the test, so that a blocking `subprocess.run` there is served. A slot is added
+whenever the last free one is claimed, so hung calls and MCP relays, which hold theirs for long,
+starve nobody. A shim that finds none free waits on the bell, whose only lasting writer is this
+process: when that ends, so does the wait.
+"""
+
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+from anyio.from_thread import start_blocking_portal
+from anyio.lowlevel import checkpoint
+
+from ebo_faults.transport.slot import BROKEN_EXIT_CODE, Caller, Fifo, Slot
+
+MAX_SLOTS = 256
+
+_BELL_INTERVAL = 0.1  # A shim may be killed between hearing the bell and acting on it.
+_RECEIPT_PATIENCE = 2.0
+_TURNS_TO_SETTLE = 12  # Turns of the event loop from a readable FIFO to a record, and to spare.
+
+
+class Switchboard:
+    """Serves the FIFOs in `root` with `answer` until it is closed. Trouble goes to `report`."""
+
+    def __init__(
+        self,
+        root: Path,
+        answer: Callable[[Caller], Awaitable[None]],
+        report: Callable[[str, BaseException], None],
+    ) -> None:
+        self._root = root
+        self._answer = answer
+        self._report = report
+        self._owner = os.getpid()
+        self._slots: list[Slot] = []
+        self._callers: set[Caller] = set()
+        with ExitStack() as stack:
+            self._bell = stack.enter_context(closing(Fifo(root / "ebo.bell", os.O_RDWR)))
+            stack.callback(self._close_slots)
+            self._slots.append(Slot(root, 0))
+            self._portal = stack.enter_context(start_blocking_portal(name="ebo-faults"))
+            _, self._tasks = self._portal.start_task(self._run)
+            self._cleanup = stack.pop_all()
+
+    def drain(self) -> None:
+        """Return once every receipt that is written, or about to be, has been read."""
+        if os.getpid() == self._owner and threading.get_ident() != self._thread:
+            self._portal.call(self._drain)
+
+    def close(self) -> None:
+        """End every call and join the thread. In a forked child, there is nothing to end."""
+        if os.getpid() == self._owner:
+            with self._cleanup:
+                self._portal.call(self._stop)
+
+    async def _run(self, task_status: TaskStatus[TaskGroup]) -> None:
+        self._thread = threading.get_ident()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._serve, tasks, self._slots[0])
+            task_status.started(tasks)
+            while True:
+                await anyio.sleep(_BELL_INTERVAL)
+                self._ring()
+
+    async def _stop(self) -> None:
+        try:
+            await self._drain()
+        finally:
+            self._tasks.cancel_scope.cancel()
+
+    async def _drain(self) -> None:
+        # A client can read an MCP reply a moment before the relay writes the receipt for it.
+        with anyio.move_on_after(_RECEIPT_PATIENCE):
+            for due in [caller.receipt_due for caller in self._callers if caller.receipt_due]:
+                await due.wait()
+        for _ in range(_TURNS_TO_SETTLE):
+            await checkpoint()
+
+    async def _serve(self, tasks: TaskGroup, slot: Slot) -> None:
+        try:
+            while True:
+                start = slot.release()
+                self._ring()
+                if start := start or await slot.request.read():
+                    if caller := await slot.read_request(start):
+                        await self._put_through(tasks, caller)
+                    await slot.until_vacated()
+        except OSError as error:
+            self._report("the mocks lost one of their FIFOs", error)
+            slot.close()
+
+    async def _put_through(self, tasks: TaskGroup, caller: Caller) -> None:
+        self._callers.add(caller)
+        if len(self._callers) == len(self._slots) < MAX_SLOTS:
+            tasks.start_soon(self._add_slot, tasks)
+        self._ring()
+        try:
+            await self._answer(caller)
+        except Exception as error:
+            self._report(f"the mock {caller.name!r} could not answer a call", error)
+            caller.exit(BROKEN_EXIT_CODE, crash=False)
+        finally:
+            self._callers.remove(caller)
+
+    async def _add_slot(self, tasks: TaskGroup) -> None:
+        with suppress(OSError):  # Out of descriptors: callers wait for the slots there are.
+            self._slots.append(Slot(self._root, len(self._slots)))
+            await self._serve(tasks, self._slots[-1])
+
+    def _ring(self) -> None:
+        if not self._bell.has_data():
+            self._bell.write(b"\n")
+
+    def _close_slots(self) -> None:
+        for slot in self._slots:
+            slot.close()
