@@ -101,7 +101,7 @@ class _Composer:
 
     def __init__(self, path: Path) -> None:
         self.tree = TreeBuilder()
-        self.last = Mark(path)
+        self.last = self._document = Mark(path)
         self._anchors: dict[str, Node | None] = {}  # None until the anchored node has ended
         self._open_anchors: list[str | None] = []
         self._count = 0
@@ -123,8 +123,10 @@ class _Composer:
             node = self._aliased(event.anchor)
             self._grow(node.size)
             self.tree.add(node)
-        elif isinstance(event, events.DocumentStartEvent) and self.tree.roots:
-            raise refuse(self.last, "a second YAML document starts here; keep one in each file")
+        elif isinstance(event, events.DocumentStartEvent):
+            self._document = self.last
+        if len(self.tree.roots) > 1 and self.tree.roots.pop().value is not None:
+            raise refuse(self._document, "a second YAML document starts here; keep one in a file")
 
     def _scalar(self, event: events.ScalarEvent) -> Node:
         plain = not event.style

@@ -22,7 +22,7 @@ from ebo_faults.source.nodes import Map, Node, Seq, as_written
 from ebo_faults.source.problems import Mark, Problem, closest, suggest
 
 # To drop one of these over a typo would let a test pass without its mocks or its checks.
-_VITAL = ("command_mocks", "mcp_mocks", "sequence", "graders", "expected")
+_VITAL = ("command_mocks", "mcp_mocks", "sequence", "tasks", "graders", "expected")
 
 
 def _add_rules(schema: dict[str, Any], section: type["Section"]) -> None:
@@ -91,8 +91,8 @@ class Section(BaseModel):
         admission = info.context
         assert isinstance(admission, Admission)
         values = cls._values(node, admission)
-        admission.problems += cls._miscounted(node, values)
-        admission.problems += cls.conflicts(node, admission)
+        for problem in (*cls._miscounted(node, values), *cls.conflicts(node, admission)):
+            admission.report(*problem)
         section = handler(values)
         section._node = node
         return section
@@ -116,7 +116,7 @@ class Section(BaseModel):
     @classmethod
     def _other_key(cls, key: str, node: Map, admission: Admission) -> None:
         if key in cls.unsupported:
-            if node[key] not in (None, "", [], {}):
+            if node[key]:
                 message = f"`{key}` is not supported: {cls.unsupported[key]}"
                 admission.report(node.at(key), message, "unsupported")
         elif key not in cls.passed_over:
