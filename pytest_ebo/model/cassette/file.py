@@ -165,6 +165,7 @@ class _Representer(SafeRepresenter):
     def represent_text(self, text: str) -> object:
         # A block is used only where an editor that trims lines cannot change what it holds.
         trimmable = re.search(r"[ \t]$|\n\n\Z|\A\s", text, re.MULTILINE)
+        style: str | None
         if trimmable or not re.sub(r"[\n\t]", "", text).isprintable():
             style = '"'
         elif "\n" in text:

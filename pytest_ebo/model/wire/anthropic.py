@@ -47,7 +47,7 @@ class Messages(Wire):
 
     def events(self, reply: Json) -> Iterator[Json]:
         usage = {**reply["usage"], "output_tokens": 1}
-        opening = {**reply, "content": [], "stop_reason": None, "usage": usage}
+        opening: Json = {**reply, "content": [], "stop_reason": None, "usage": usage}
         yield {"type": "message_start", "message": opening}
         for index, block in enumerate(reply["content"]):
             start, deltas = _split(block)

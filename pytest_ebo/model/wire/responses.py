@@ -59,8 +59,8 @@ class Responses(Wire):
         return {**envelope, "model": model, **settings, "status": "completed", **essence}
 
     def events(self, reply: Json) -> Iterator[Json]:
-        opening = {**reply, "status": "in_progress", "output": [], "usage": None}
-        events = [{"type": "response.created", "response": opening}]
+        opening: Json = {**reply, "status": "in_progress", "output": [], "usage": None}
+        events: list[Json] = [{"type": "response.created", "response": opening}]
         for index, item in enumerate(reply["output"]):
             events += ({**event, "output_index": index} for event in _item_events(item))
         events.append({"type": f"response.{reply['status']}", "response": reply})
