@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from ebo_faults.transport.root import is_mock_directory
 
@@ -35,7 +36,7 @@ def paths_run(line: str, names: Collection[str], depth: int = 0) -> Iterator[str
             yield program
         scripts = [word.partition("$(")[2] for word in words]
         if name in _SHELLS:
-            scripts += [b for a, b in zip(args, args[1:], strict=False) if _COMMAND_OPTION.match(a)]
+            scripts += [b for a, b in pairwise(args) if _COMMAND_OPTION.match(a)]
         for script in scripts:
             yield from paths_run(script, names, depth + 1)
 

@@ -4,17 +4,16 @@ from pathlib import Path
 
 import anyio
 
-from ebo_faults.calls import REFUSED_EXIT_CODE, IncomingCall
+from ebo_faults.calls import REFUSED_EXIT_CODE
 from ebo_faults.ledger import Ledger
 from ebo_faults.transport.slot import Caller
 
 
 async def answer_command(ledger: Ledger, caller: Caller, workspace: Path | None) -> None:
     """Take a step and have the shim act it out. If the shim ends first, the step stays spent."""
-    call = IncomingCall(
-        0, caller.name, "command", caller.args, cwd=caller.cwd, workspace=workspace, env=caller.env
-    )
-    with ledger.take(call) as ticket:
+    with ledger.take(
+        caller.name, "command", caller.args, cwd=caller.cwd, workspace=workspace, env=caller.env
+    ) as ticket:
         step = ticket.step
         if step.kind == "hang" or step.delay_ms:
             with anyio.move_on_after(None if step.kind == "hang" else step.delay_ms / 1000):
@@ -27,7 +26,7 @@ async def answer_command(ledger: Ledger, caller: Caller, workspace: Path | None)
             caller.exit(step.exit_code, step.stdout, step.stderr, crash=step.kind == "crash")
         receipt = await caller.receipt()
         if receipt == b"missing":
-            ledger.report(f"real() found no {call.name!r} past the mocks on the caller's PATH")
+            ledger.report(f"real() found no {caller.name!r} past the mocks on the caller's PATH")
             ticket.confirm(exit_code=REFUSED_EXIT_CODE, real_failed=True)
         elif receipt is not None:
             ticket.confirm(exit_code=int(receipt), real_failed=receipt != b"0")

@@ -137,6 +137,8 @@ def _check_server(server: ServerMock) -> None:
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise PlanError(f"{name!r} is not a name for an MCP server or tool")
     check_capacity(server.capacity)
+    if not all(isinstance(text, str) for item in server.env.items() for text in item):
+        raise PlanError(f"{server.name}: the names and values in env must be strings")
     if not server.command and any(tool.name == OTHER_TOOLS for tool in server.tools):
         raise PlanError(
             f"{server.name}: the tool {OTHER_TOOLS!r} stands for a real server's other tools, "

@@ -276,7 +276,7 @@ def _argv(command: StrPath | Sequence[StrPath]) -> tuple[str, ...]:
     __tracebackhide__ = True
     try:
         words = shlex.split(command) if isinstance(command, str) else command
-        argv = tuple(map(os.fspath, [words] if isinstance(words, os.PathLike) else words))
+        argv = tuple(map(os.fsdecode, [words] if isinstance(words, os.PathLike) else words))
     except (TypeError, ValueError) as error:
         raise PlanError(f"{command!r} is not a command: {error}") from None
     if not argv:

@@ -20,7 +20,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
-from ebo_faults.calls import REFUSED_EXIT_CODE, IncomingCall
+from ebo_faults.calls import REFUSED_EXIT_CODE, Channel, IncomingCall
 from ebo_faults.draft import Draft
 from ebo_faults.errors import LedgerError, PlanError
 from ebo_faults.plan import OTHER_TOOLS, Address, Plan, Response, StepLike
@@ -110,10 +110,14 @@ class Ledger:
         """The plan as it stands."""
         return self._draft.plan
 
-    def take(self, call: IncomingCall) -> Ticket:
-        """Spend the next step of the first response that matches, or refuse the call."""
+    def take(self, name: str, channel: Channel, args: object, **context: Any) -> Ticket:
+        """Spend the next step of the first response that matches, or refuse the call.
+
+        `context` is any other fields of an `IncomingCall`.
+        """
         with self._lock:
-            call = replace(call, ordinal=self._attempts, started_at=time.time())
+            now = time.time()
+            call = IncomingCall(self._attempts, name, channel, args, started_at=now, **context)
             try:
                 plan = self._draft.freeze()
                 match = first_match(plan, call)
@@ -165,9 +169,9 @@ class Ledger:
             response=address.position,
             step=index,
             kind=step.kind,
-            permanent=step.permanent,
+            permanent=bool(step.permanent),
             retry_after=step.retry_after,
-            took_effect=step.took_effect,
+            took_effect=bool(step.took_effect),
             idempotent=bool(response.idempotent),
         )
         return Ticket(step, lambda type_, **fields: self._append(type_, call.ordinal, **fields))

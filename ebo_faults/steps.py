@@ -129,9 +129,12 @@ def _encode(output: object) -> bytes:
     try:
         if not isinstance(output, str):
             output = json.dumps(output, ensure_ascii=False, allow_nan=False)
-        return output.encode(errors="surrogateescape")
     except (TypeError, ValueError) as error:
         raise PlanError(f"a step's output must be text, bytes or JSON data: {error}") from None
+    try:
+        return output.encode(errors="surrogateescape")  # Gives back an argument's very bytes.
+    except UnicodeEncodeError:
+        return output.encode(errors="surrogatepass")
 
 
 def _is_within(value: Any, limit: float) -> bool:

@@ -1,10 +1,12 @@
-"""Ownership of the two streams that an MCP mock is served on."""
+"""Ownership of the two streams that an MCP mock is served on, and turns at writing."""
 
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, SocketAttribute
+from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.file import FileStreamAttribute
 
 from ebo_faults.errors import ServingError
@@ -20,15 +22,14 @@ class Endpoints:
     def __init__(self, reader: ByteReceiveStream, writer: ByteSendStream) -> None:
         if _identities(reader) & _identities(writer):
             raise ServingError("the reader and the writer must be distinct streams")
-        self._reader = reader
+        self._reader = BufferedByteReceiveStream(reader)
         self._writer = writer
         self._closed = False
 
-    async def lines(self) -> AsyncIterator[bytes]:
-        """The client's lines, until its input ends."""
+    async def read_line(self) -> bytes | None:
+        """The client's next line, or None once its input has ended."""
         try:
-            async for line in wire.lines(self._reader):
-                yield line
+            return await wire.read_line(self._reader)
         except _STREAM_ERRORS as error:
             raise ServingError(f"reading from the client failed: {error!r}") from error
 
@@ -60,6 +61,37 @@ class Endpoints:
                     await self._reader.aclose()
                 finally:
                     await self._writer.aclose()
+
+
+class JobQueue:
+    """Runs jobs one after another, in order. Far cheaper than a task and a lock for each."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[Callable[[], Awaitable[None]]] = deque()
+        self._filled = anyio.Event()
+
+    def put(self, job: Callable[[], Awaitable[None]]) -> None:
+        """Queue `job`."""
+        self._jobs.append(job)
+        self._filled.set()
+
+    async def flush(self) -> None:
+        """Wait until every job queued so far is done."""
+        reached = anyio.Event()
+
+        async def mark() -> None:
+            reached.set()
+
+        self.put(mark)
+        await reached.wait()
+
+    async def run(self) -> None:
+        """Do the jobs, until cancelled."""
+        while True:
+            await self._filled.wait()
+            while self._jobs:
+                await self._jobs.popleft()()
+            self._filled = anyio.Event()
 
 
 def _identities(stream: Any) -> set[tuple[str, int]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
 
 from ebo_faults.errors import ServingError
 from ebo_faults.mcp.wire import Message, as_object
@@ -23,7 +24,7 @@ class RealServer:
 
     def __init__(self, process: Process) -> None:
         assert process.stdout is not None
-        self.stdout = process.stdout
+        self.stdout = BufferedByteReceiveStream(process.stdout)
         self.output_schemas: dict[str, dict[str, Any]] = {}
         self._process = process
         self._queue, self._queued = anyio.create_memory_object_stream[bytes](math.inf)

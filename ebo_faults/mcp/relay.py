@@ -56,7 +56,7 @@ class _Stdout(ByteSendStream):
 
     async def send(self, item: bytes) -> None:
         """Return only once the shim has written all of `item`."""
-        self._caller.output(item, then="a")
+        self._caller.output_and_confirm(item)
         self._caller.receipt_due = anyio.Event()
         await self._caller.receipt_due.wait()
 

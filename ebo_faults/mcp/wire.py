@@ -2,12 +2,11 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import anyio
-from anyio.abc import ByteReceiveStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from ebo_faults.errors import ServingError
@@ -80,18 +79,17 @@ class Message:
         return _spelling(self.line, "params", "requestId") if "requestId" in self.params else None
 
 
-async def lines(stream: ByteReceiveStream) -> AsyncIterator[bytes]:
-    """Each line that is not blank, until the stream ends. An unterminated last one is dropped."""
-    buffered = BufferedByteReceiveStream(stream)
+async def read_line(stream: BufferedByteReceiveStream) -> bytes | None:
+    """The next line that is not blank, or None at the end. An unterminated one is dropped."""
     while True:
         try:
-            line = await buffered.receive_until(b"\n", MAX_FRAME)
+            line = await stream.receive_until(b"\n", MAX_FRAME)
         except (anyio.IncompleteRead, anyio.ClosedResourceError):
-            return
+            return None
         except anyio.DelimiterNotFound:
             raise ServingError(f"a message is longer than {MAX_FRAME >> 20} MiB") from None
         if line and not line.isspace():
-            yield line
+            return line
 
 
 def parse(line: bytes) -> Message:
@@ -166,14 +164,18 @@ def own_result(mock: ServerMock, request: Message) -> dict[str, Any]:
     raise RpcError(METHOD_NOT_FOUND, "Method not found")
 
 
-def tool_result(step: Step, output_schema: Mapping[str, Any] | None) -> dict[str, Any]:
-    """An "ok" or "fail" step as a tool's result."""
+def step_frame(request: Message, step: Step, output_schema: Mapping[str, Any] | None) -> bytes:
+    """What a step writes in answer to a tool call."""
+    if step.kind == "crash":
+        return step.stdout
+    if step.kind == "garbage":
+        return step.stdout + b"\n"
     failed = step.kind == "fail"
     text = (step.stderr if failed else step.stdout).decode(errors="replace")
     result: dict[str, Any] = {"content": [{"type": "text", "text": text}], "isError": failed}
     if output_schema is not None and not failed:
         result["structuredContent"] = _structured(text, output_schema)
-    return result
+    return result_frame(request, result)
 
 
 def as_object(value: object) -> dict[str, Any]:

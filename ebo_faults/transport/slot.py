@@ -11,6 +11,7 @@ instruction a line, each a letter and its argument:
     o, e  print this text to stdout, stderr     a  write a receipt, and go on
     O, E  copy the slot's file to that stream   x  write a receipt, and exit with this code
     i     relay stdin into the slot's FIFO      k  write a receipt, and die by SIGKILL
+    l     print this line as it is, write a receipt, and go on
     r     run the real program, write its exit code as the receipt, and exit with it
 """
 
@@ -30,6 +31,7 @@ BROKEN_EXIT_CODE = 125
 _CHUNK = 1 << 16
 _INLINE_LIMIT = 1024  # A shell reads byte by byte; past this, starting `cat` is quicker.
 _REQUEST_LIMIT = 64 << 20  # Far more than the kernel lets a process have as arguments.
+_PLAIN_LINE = re.compile(rb"[ -~]*\n")
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
 
 
@@ -178,6 +180,13 @@ class Caller:
         """Have the shim write all of `stdout`, then all of `stderr`, then obey `then`."""
         lines = self._print(stdout, "stdout", b"o") + self._print(stderr, "stderr", b"e")
         self._slot.reply.write(lines + f"{then}\n".encode())
+
+    def output_and_confirm(self, stdout: bytes) -> None:
+        """Have the shim write all of `stdout` and a receipt, and go on."""
+        if len(stdout) <= _INLINE_LIMIT and _PLAIN_LINE.fullmatch(stdout):
+            self._slot.reply.write(b"l" + stdout)
+        else:
+            self.output(stdout, then="a")
 
     def exit(self, code: int, stdout: bytes = b"", stderr: bytes = b"", *, crash: bool) -> None:
         """Have the shim write its output and end. A crash with SIGKILL's code dies by SIGKILL."""

@@ -108,6 +108,8 @@ class Switchboard:
             caller.exit(BROKEN_EXIT_CODE, crash=False)
         finally:
             self._callers.remove(caller)
+            if caller.receipt_due is not None:
+                caller.receipt_due.set()
 
     async def _add_slot(self, tasks: TaskGroup) -> None:
         with suppress(OSError):  # Out of descriptors: callers wait for the slots there are.
