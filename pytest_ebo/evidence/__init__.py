@@ -1,0 +1,1 @@
+"""The bundle: its format, its writer and everything that reads it."""

@@ -1,0 +1,56 @@
+"""Projecting native records into events at sealing, and accounting for every record."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from pytest_ebo.evidence.encoding import json_line
+from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.journal import Record
+from pytest_ebo.evidence.profile import Profile
+from pytest_ebo.evidence.qualification import Gap, Unmapped
+from pytest_ebo.evidence.writer import BundleWriter
+
+Journals = Callable[[str], Iterator[Record]]
+"""Streams the journal of that name from its start, as often as it is asked."""
+Mapper = Callable[[Journals], Iterable[Event | Gap]]
+
+
+def project(bundle: BundleWriter, profile: Profile, mapper: Mapper) -> list[Unmapped]:
+    """Write `events.jsonl`, note the gaps found on the way, and list what stayed unmapped."""
+    mapped = _write_events(bundle, mapper)
+    unmapped: dict[tuple[str, str], list[int]] = defaultdict(list)
+    heard: set[str] = set()
+    for artifact in bundle.native_journals():
+        for record in bundle.records(artifact):
+            if record.source == "runtime":
+                heard.add(artifact)
+            if (artifact, record.line) not in mapped:
+                unmapped[artifact, record.type].append(record.line)
+    for artifact in profile.required:
+        if artifact not in heard:
+            bundle.gap("EVIDENCE_MISSING", f"the runtime left nothing in {artifact}.jsonl")
+    return [
+        Unmapped(artifact=artifact, type=type, lines=tuple(lines))
+        for (artifact, type), lines in unmapped.items()
+    ]
+
+
+def _write_events(bundle: BundleWriter, mapper: Mapper) -> set[tuple[str, int]]:
+    mapped: set[tuple[str, int]] = set()
+    with bundle.place("events.jsonl").open("xb") as events:
+        for found in _guarded(mapper, bundle.records):
+            if isinstance(found, Gap):
+                bundle.gap(found.code, found.detail)
+            else:
+                events.write(json_line(found.model_dump(exclude_defaults=True)))
+                mapped.add((found.reference.artifact, found.reference.line))
+    bundle.adopt("events", "events", "events.jsonl")
+    return mapped
+
+
+def _guarded(mapper: Mapper, journals: Journals) -> Iterator[Event | Gap]:
+    """A record of a shape that the mapper did not expect must not cost us the bundle."""
+    try:
+        yield from mapper(journals)
+    except Exception as error:
+        yield Gap(code="PROJECTION_FAILED", detail=f"{type(error).__name__}: {error}")

@@ -1,0 +1,218 @@
+"""An opened bundle. The `run` in a test is one, so its assertions hold for any bundle on disk."""
+
+import itertools
+import json
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ebo_faults.calls import Call, calls_from
+from ebo_faults.errors import unknown_name
+from ebo_faults.recovery import Recovery, judge
+from pytest_ebo.errors import BundleError
+from pytest_ebo.evidence.encoding import Document, resolve
+from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.journal import Record, Reference, read_journal
+from pytest_ebo.evidence.manifest import MANIFEST, Manifest, ModelSourceKind, State
+from pytest_ebo.evidence.qualification import CaptureReport, Gap, Qualification, Receipt, Signal
+from pytest_ebo.evidence.summaries import Tool, Usage, text_of, tools_from, usage_from
+from pytest_ebo.evidence.tree import Change, Entry, Outcome, member_name
+
+D = TypeVar("D", bound=Document)
+
+MAX_LINK_HOPS = 40
+
+
+class Run:
+    """One attempt, read from its bundle."""
+
+    def __init__(self, path: Path, workspace: Path | None = None) -> None:
+        self.path = path
+        self.manifest = _load(Manifest, path / MANIFEST)
+        self._artifacts = {artifact.id: artifact for artifact in self.manifest.artifacts}
+        self._offsets: dict[str, list[int]] = {}
+        self._workspace = workspace
+
+    def __repr__(self) -> str:
+        return f"<Run {self.harness or 'without an agent'} {self.terminal}>"
+
+    @property
+    def harness(self) -> str | None:
+        return self.manifest.setting.harness if self.manifest.setting else None
+
+    @property
+    def model_source(self) -> ModelSourceKind | None:
+        """`script`, `cassette` or `live`: only the last two say anything about a model."""
+        return self.manifest.setting.model_source if self.manifest.setting else None
+
+    @property
+    def terminal(self) -> State:
+        """`completed`, `failed`, `stopped` or `interrupted`."""
+        return self.manifest.terminal.state
+
+    @property
+    def reason(self) -> str:
+        """Why the attempt did not complete."""
+        return self.manifest.terminal.detail
+
+    @cached_property
+    def report(self) -> CaptureReport:
+        if self.manifest.seal:
+            return _load(CaptureReport, self.file("report"))
+        gap = Gap(code="NOT_SEALED", detail="the journals hold what was written until then")
+        return CaptureReport(qualification="unqualified", gaps=(gap,))
+
+    @property
+    def qualification(self) -> Qualification:
+        """`qualified`, `qualified-with-gaps` or `unqualified`."""
+        return self.report.qualification
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(self.report.gaps)
+
+    @property
+    def telemetry(self) -> dict[Signal, Receipt]:
+        return self.report.telemetry
+
+    @cached_property
+    def events(self) -> list[Event]:
+        if not self.has("events"):
+            return []
+        with self.file("events").open("rb") as lines:
+            return [Event.from_bytes(line) for line in lines]
+
+    @cached_property
+    def tools(self) -> list[Tool]:
+        return tools_from(self.events, self.content)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return usage_from(self.events)
+
+    @cached_property
+    def text(self) -> str:
+        """The last thing that the agent itself said; a subagent's words do not count."""
+        root = (None, *self.report.sessions[:1])
+        for event in reversed(self.events):
+            said = (event.family, event.actor, event.parent) == ("message", "agent", None)
+            if said and "text" in event.content and (len(root) == 1 or event.session in root):
+                return text_of(self.content(event.content["text"]))
+        return ""
+
+    def calls(self, name: str | None = None) -> list[Call]:
+        """The calls that the mock `name`, or any mock, got during this attempt."""
+        __tracebackhide__ = True
+        if name is not None and name not in self._mocks:
+            raise unknown_name("mock", name, self._mocks)
+        return [call for call in self._calls if name in (None, call.name)]
+
+    def recovery(self, name: str, **thresholds: Any) -> Recovery:
+        """How the agent dealt with the faults of the mock `name`."""
+        __tracebackhide__ = True
+        shell = (text_of(tool.input.get("command")) for tool in self.tools if tool.kind == "shell")
+        return judge(self.calls(name), name=name, shell_commands=shell, **thresholds)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """The workspace at the start, and every change in full."""
+        return _load(Outcome, self.file("tree"))
+
+    @property
+    def changes(self) -> dict[str, Change]:
+        """Each changed path: `added`, `modified` or `deleted`."""
+        return self.outcome.changes()
+
+    def read(self, path: str) -> str:
+        """The text of a file as the attempt left it."""
+        __tracebackhide__ = True
+        return self.read_bytes(path).decode(errors="surrogateescape")
+
+    def read_bytes(self, path: str) -> bytes:
+        """The bytes of a file as the attempt left it. Links are followed within the workspace."""
+        __tracebackhide__ = True
+        where = posixpath.normpath(path)
+        for _ in range(MAX_LINK_HOPS):
+            entry = self._final.get(where)
+            if entry and entry.digest:
+                return self.blob(entry.digest)
+            if not (entry and entry.target):
+                break
+            where = posixpath.normpath(posixpath.join(posixpath.dirname(where), entry.target))
+        changed = ", ".join(itertools.islice(self.changes, 20)) or "nothing"
+        raise FileNotFoundError(f"the run left no file {str(path)!r}; it changed {changed}")
+
+    @property
+    def workspace(self) -> Path:
+        """The live directory, while the test lasts."""
+        if not (self._workspace and self._workspace.is_dir()):
+            raise BundleError("the workspace lasts only as long as its test; use run.read(path)")
+        return self._workspace
+
+    def has(self, artifact: str) -> bool:
+        return artifact in self._artifacts
+
+    def file(self, artifact: str) -> Path:
+        """Where an artifact is. A manifest cannot send a reader outside its bundle."""
+        if not self.has(artifact):
+            why = "".join(f"\n  {gap}" for gap in self.gaps) if artifact != "report" else ""
+            raise BundleError(f"{self.path} holds no {artifact} evidence{why}")
+        path = self.path / self._artifacts[artifact].path
+        if not (path.resolve().is_relative_to(self.path.resolve()) and path.is_file()):
+            raise BundleError(f"{path}: missing, or not a file inside the bundle")
+        return path
+
+    def records(self, artifact: str = "session") -> Iterator[Record]:
+        """Stream the records of a journal."""
+        if self.has(artifact):
+            yield from read_journal(self.file(artifact), artifact)
+
+    def record(self, reference: Reference) -> Record:
+        """The native record that `reference` names, checked against its digest."""
+        path = self.file(reference.artifact)
+        with path.open("rb") as lines:
+            if reference.artifact not in self._offsets:
+                self._offsets[reference.artifact] = [0, *itertools.accumulate(map(len, lines))]
+            try:
+                lines.seek(self._offsets[reference.artifact][reference.line - 1])
+                record = Record.parse(reference.artifact, reference.line, lines.readline())
+            except (LookupError, ValueError, TypeError):
+                record = None
+        if record is None or record.digest != reference.digest:
+            raise BundleError(f"{path}:{reference.line}: not the record that was captured")
+        return record
+
+    def content(self, reference: Reference) -> Any:
+        """The body that an event points at."""
+        return resolve(self.record(reference).payload, reference.pointer)
+
+    def blob(self, digest: str) -> bytes:
+        """The content of a workspace file, by its digest."""
+        with zipfile.ZipFile(self.file("contents")) as contents:
+            return contents.read(member_name(digest))
+
+    @cached_property
+    def _final(self) -> dict[str, Entry]:
+        return self.outcome.final()
+
+    @cached_property
+    def _calls(self) -> list[Call]:
+        self.file("calls")
+        return calls_from(record.payload for record in self.records("calls"))
+
+    @cached_property
+    def _mocks(self) -> list[str]:
+        plan = json.loads(self.file("plan").read_bytes())
+        return [mock["name"] for mock in (*plan["commands"], *plan["servers"])]
+
+
+def _load(document: type[D], path: Path) -> D:
+    try:
+        return document.from_bytes(path.read_bytes())
+    except OSError as error:
+        raise BundleError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise BundleError(f"{path}: not a valid {document.__name__}: {error}") from None

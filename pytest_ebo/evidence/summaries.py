@@ -1,0 +1,115 @@
+"""What events add up to: tool uses and token usage."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.journal import Reference
+
+ToolKind = Literal["shell", "write", "read", "search", "mcp", "web", "delegate", "other"]
+ToolStatus = Literal["completed", "failed", "denied", "unfinished"]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One use of a tool.
+
+    `kind` and `status` mean the same on every harness. `input` is the harness's own, except
+    that a shell tool always has `command`, and an MCP tool has its arguments and its `server`.
+    """
+
+    name: str
+    kind: ToolKind
+    input: dict[str, Any]
+    status: ToolStatus
+    server: str | None = None
+    exit_code: int | None = None
+    output: str | None = field(default=None, repr=False)
+    events: tuple[Event, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The counts that the harness reported. `None` is a count that it did not report."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    total_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+def tools_from(events: Iterable[Event], resolve: Callable[[Reference], Any]) -> list[Tool]:
+    """Join the events of each tool use by their native id, in order of first appearance."""
+    uses: dict[tuple[str | None, str], list[Event]] = defaultdict(list)
+    for event in events:
+        if event.operation and event.family in ("tool", "artifact", "delegation"):
+            uses[event.session, event.operation].append(event)
+    return [_tool(use, resolve) for use in uses.values() if _names_a_tool(use)]
+
+
+def usage_from(events: Iterable[Event]) -> Usage:
+    """Add up sessions. Within one, a cumulative count replaces all that came before it."""
+    sessions: dict[str | None, list[Event]] = defaultdict(list)
+    for event in events:
+        match event.attributes.get("usage"):
+            case "cumulative":
+                sessions[event.session] = [event]
+            case "increment":
+                sessions[event.session].append(event)
+    reports = [event.attributes for counted in sessions.values() for event in counted]
+    totals: dict[str, Any] = {}
+    for name in (count.name for count in fields(Usage)):
+        if counts := [n for report in reports if isinstance(n := report.get(name), int | float)]:
+            totals[name] = sum(counts)
+    return Usage(**totals)
+
+
+def text_of(body: Any) -> str:
+    """The text in a body, which may be a string, content blocks or other data."""
+    match body:
+        case str():
+            return body
+        case None:
+            return ""
+        case list():
+            return "\n".join(map(text_of, body))
+        case {"text": inner} | {"content": inner}:
+            return text_of(inner)
+    return json.dumps(body, ensure_ascii=False)
+
+
+def _names_a_tool(use: list[Event]) -> bool:
+    return any("tool" in event.attributes for event in use)
+
+
+def _tool(use: list[Event], resolve: Callable[[Reference], Any]) -> Tool:
+    facts: dict[str, Any] = {k: v for event in use for k, v in event.attributes.items()}
+    content = {role: resolve(where) for event in use for role, where in event.content.items()}
+    named = {role[6:]: body for role, body in content.items() if role.startswith("input.")}
+    return Tool(
+        name=facts["tool"],
+        kind=facts.get("kind", "other"),
+        input=_arguments(content.get("input")) | named,
+        status=facts.get("status", "unfinished"),
+        server=facts.get("server"),
+        exit_code=facts.get("exit_code"),
+        output=text_of(content["output"]) if "output" in content else None,
+        events=tuple(use),
+    )
+
+
+def _arguments(body: Any) -> dict[str, Any]:
+    """Arguments come as an object, as JSON in a string, or as a free-form tool's own text."""
+    try:
+        parsed = json.loads(body) if isinstance(body, str) else body
+    except ValueError:
+        parsed = body
+    if isinstance(parsed, dict):
+        return parsed
+    return {} if body is None else {"input": body}

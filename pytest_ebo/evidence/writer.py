@@ -1,0 +1,116 @@
+"""Writing a bundle. It says `interrupted` from its first moment until it is sealed."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_ebo.evidence.journal import Journal, Record, read_journal
+from pytest_ebo.evidence.manifest import (
+    MANIFEST,
+    Artifact,
+    Kind,
+    Manifest,
+    Origin,
+    Setting,
+    Terminal,
+)
+from pytest_ebo.evidence.qualification import CaptureReport, Gap, qualify
+from pytest_ebo.evidence.secrets import Secrets
+
+
+def make_root(root: Path) -> None:
+    """Make a home for bundles that other users cannot read and git does not see."""
+    root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    root.mkdir(mode=0o700, exist_ok=True)
+    if not (ignore := root / ".gitignore").exists():
+        ignore.write_text("*\n")
+
+
+class BundleWriter:
+    """Owns a new bundle directory until `seal`."""
+
+    def __init__(self, path: Path, origin: Origin, setting: Setting | None) -> None:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(mode=0o700)
+        self.path = path
+        self.origin = origin
+        self.secrets = Secrets()
+        self.gaps: list[Gap] = []
+        self._artifacts: dict[str, Artifact] = {}
+        self._journals: dict[str, Journal] = {}
+        self._manifest = Manifest(
+            origin=origin,
+            setting=setting,
+            started_at=time.time(),
+            terminal=Terminal.interrupted("the process that wrote this bundle did not finish it"),
+        )
+        self._publish()
+
+    def gap(self, code: str, detail: str) -> None:
+        """Note missing evidence. A flood of one kind counts as its first few."""
+        if sum(gap.code == code for gap in self.gaps) < 10:
+            self.gaps.append(Gap(code=code, detail=self.secrets.scrub(detail)))
+
+    def journal(self, id: str, kind: Kind = "native") -> Journal:
+        """The journal `<id>.jsonl`, begun on first use."""
+        if id not in self._journals:
+            path = f"{id}.jsonl"
+
+            def failed(error: OSError) -> None:
+                self.gap("EVIDENCE_WRITE_FAILED", f"cannot write {path}: {error.strerror}")
+
+            self._journals[id] = Journal(self.path / path, self.secrets, failed)
+            self._artifacts[id] = Artifact(id=id, kind=kind, path=path)
+            self._publish()
+        return self._journals[id]
+
+    def records(self, id: str) -> Iterator[Record]:
+        """Read back a journal; one that was never begun is empty."""
+        if id in self._journals:
+            yield from read_journal(self.path / self._artifacts[id].path, id)
+
+    def native_journals(self) -> list[str]:
+        return [id for id in self._journals if self._artifacts[id].kind == "native"]
+
+    def write(self, id: str, kind: Kind, path: str, content: bytes) -> None:
+        """Add a whole file."""
+        self.place(path).write_bytes(self.secrets.scrub_bytes(content))
+        self.adopt(id, kind, path)
+
+    def place(self, path: str) -> Path:
+        """Where to write a file that `adopt` will add."""
+        (self.path / path).parent.mkdir(parents=True, exist_ok=True)
+        return self.path / path
+
+    def adopt(self, id: str, kind: Kind, path: str) -> None:
+        """Add a file that is already in its place. The next manifest lists it."""
+        with (self.path / path).open("rb") as file:
+            digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+            self._artifacts[id] = Artifact(
+                id=id, kind=kind, path=path, digest=digest, size=file.tell()
+            )
+
+    def close_journals(self) -> None:
+        for id, journal in self._journals.items():
+            closed = {"digest": journal.close(), "size": journal.size}
+            self._artifacts[id] = self._artifacts[id].model_copy(update=closed)
+
+    def seal(self, terminal: Terminal, **facts: object) -> None:
+        """Write the capture report from `facts` and the gaps, and then the final manifest."""
+        self.close_journals()
+        report = CaptureReport.model_validate(
+            {"qualification": qualify(self.gaps), "gaps": self.gaps, **facts}
+        )
+        self.write("report", "report", "capture-report.json", report.to_bytes())
+        terminal = terminal.model_copy(update={"detail": self.secrets.scrub(terminal.detail)})
+        self._manifest = self._manifest.model_copy(
+            update={"terminal": terminal, "ended_at": time.time()}
+        )
+        self._publish(seal=True)
+
+    def _publish(self, *, seal: bool = False) -> None:
+        manifest = self._manifest.model_copy(update={"artifacts": (*self._artifacts.values(),)})
+        draft = self.path / f"{MANIFEST}.draft"
+        draft.write_bytes((manifest.sealed() if seal else manifest).to_bytes())
+        draft.replace(self.path / MANIFEST)
