@@ -1,0 +1,25 @@
+"""The pytest plugin. Its modules import nothing heavy until a test uses one of its fixtures."""
+
+import pytest
+
+from pytest_ebo.plugin import hooks
+
+pytest_plugins = [
+    "pytest_ebo.harnesses",
+    "pytest_ebo.plugin.fixtures",
+    "pytest_ebo.plugin.selection",
+    "pytest_ebo.plugin.outcome",
+    "pytest_ebo.plugin.collect",
+]
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
+
+
+def installed_plugins() -> pytest.PytestPluginManager:
+    """Every installed plugin, for the `ebo` command, which has no pytest session or conftest.py."""
+    plugins = pytest.PytestPluginManager()
+    pytest_addhooks(plugins)
+    plugins.load_setuptools_entrypoints("pytest11")
+    return plugins

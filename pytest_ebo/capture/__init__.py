@@ -1,0 +1,1 @@
+"""The one lifecycle of an attempt: environment, processes, deadline, workspace and sealing."""

@@ -1,0 +1,173 @@
+"""A runtime that speaks JSON Lines on stdio. Every line, both ways, goes into the journal."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import ByteReceiveStream, Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from pytest_ebo.errors import HarnessError
+from pytest_ebo.evidence.writer import BundleWriter
+
+MAX_FRAME_BYTES = 128 * 2**20
+MAX_STDERR_BYTES = 2**20
+STDERR_TAIL_BYTES = 4096
+
+Frame = dict[str, Any]
+
+
+class Child:
+    """The driver's end of the conversation."""
+
+    def __init__(
+        self, process: Process, bundle: BundleWriter, type_of: Callable[[Frame], str]
+    ) -> None:
+        self._process = process
+        self._bundle = bundle
+        self._journal = bundle.journal("session")
+        self._type_of = type_of
+        self._sending = anyio.Lock(fast_acquire=True)
+        self._outbox, self._inbox = anyio.create_memory_object_stream[Frame](1)
+        self._stderr_tail = b""
+        self._stderr_ended = anyio.Event()
+
+    async def send(self, frame: Frame) -> None:
+        """Write one frame. If the runtime is gone, the next `receive` says so."""
+        assert self._process.stdin
+        raw = json.dumps(frame, separators=(",", ":"))
+        async with self._sending:
+            self._journal.frame(self._type_of(frame), raw, "client")
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
+                await self._process.stdin.send(raw.encode() + b"\n")
+
+    async def receive(self) -> Frame:
+        """The next well-formed frame. Raises `HarnessError` if the output ends first."""
+        try:
+            return await self._inbox.receive()
+        except anyio.EndOfStream:
+            pass
+        with anyio.move_on_after(1):
+            await self._process.wait()
+            await self._stderr_ended.wait()
+        code = self._process.returncode
+        ending = "closed its output" if code is None else f"exited with status {code}"
+        problem = f"the runtime {ending} before it had finished"
+        self._bundle.gap("OUTCOME_MISSING", problem)
+        tail = _text(self._stderr_tail).strip()
+        raise HarnessError(f"{problem}; its stderr ends:\n{tail}" if tail else problem)
+
+    async def close(self, grace: float) -> bool:
+        """Close stdin, then terminate, then kill, `grace` seconds apart.
+
+        What the runtime still writes is recorded. True if it left without a signal.
+        """
+        assert self._process.stdin
+        self._inbox.close()
+        with anyio.move_on_after(grace), suppress(anyio.BrokenResourceError, OSError):
+            await self._process.stdin.aclose()
+        for signal, send in ("SIGTERM", self._process.terminate), ("SIGKILL", self._process.kill):
+            with anyio.move_on_after(grace):
+                await self._process.wait()
+                return signal == "SIGTERM"
+            self._journal.observe("process/signalled", {"signal": signal})
+            with suppress(ProcessLookupError):
+                send()
+        await self._process.wait()
+        return False
+
+    async def _read_frames(self, stdout: ByteReceiveStream) -> None:
+        lines = BufferedByteReceiveStream(stdout)
+        with self._outbox:
+            try:
+                while True:
+                    if frame := self._record(await lines.receive_until(b"\n", MAX_FRAME_BYTES)):
+                        with suppress(anyio.BrokenResourceError):  # Nobody listens any more.
+                            await self._outbox.send(frame)
+            except anyio.DelimiterNotFound:
+                self._journal.malformed(_text(lines.buffer[:STDERR_TAIL_BYTES]))
+                self._bundle.gap("FRAME_TOO_LARGE", f"a frame is over {MAX_FRAME_BYTES:,} bytes")
+            except anyio.IncompleteRead:
+                if lines.buffer:
+                    self._journal.malformed(_text(lines.buffer))
+                    self._bundle.gap("FRAME_TORN", "the runtime's output ends inside a line")
+
+    def _record(self, line: bytes) -> Frame | None:
+        raw = _text(line)
+        try:
+            frame = json.loads(raw)
+        except (ValueError, RecursionError):
+            frame = None
+        if isinstance(frame, dict):
+            self._journal.frame(self._type_of(frame), raw)
+            return frame
+        if raw.strip():
+            self._journal.malformed(raw)
+            where = f"session.jsonl:{self._journal.lines}"
+            self._bundle.gap("FRAME_MALFORMED", f"{where} is not a JSON object")
+        return None
+
+    async def _read_stderr(self, stderr: ByteReceiveStream) -> None:
+        """Keep the start and the end of a flood. Whole lines, so that no secret is cut in two."""
+        pending, kept, dropped = b"", 0, 0
+        async for chunk in stderr:
+            self._stderr_tail = (self._stderr_tail + chunk)[-STDERR_TAIL_BYTES:]
+            if kept > MAX_STDERR_BYTES:
+                dropped += len(chunk)
+                continue
+            kept += len(chunk)
+            lines, newline, pending = (pending + chunk).rpartition(b"\n")
+            if newline:
+                self._journal.observe("stderr", {"text": _text(lines + newline)})
+        if dropped:
+            pending = self._stderr_tail[-dropped:]
+            self._bundle.gap("STDERR_TRUNCATED", f"stderr was {kept + dropped:,} bytes")
+        if pending:
+            self._journal.observe("stderr", {"text": _text(pending)})
+        self._stderr_ended.set()
+
+
+@asynccontextmanager
+async def open_child(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    bundle: BundleWriter,
+    type_of: Callable[[Frame], str],
+    grace: float,
+) -> AsyncIterator[Child]:
+    """One scope for a process and its readers. However it is left, the process is closed."""
+    journal = bundle.journal("session")
+    process = await anyio.open_process(command, env=env, cwd=cwd, start_new_session=True)
+    assert process.stdout and process.stderr  # noqa: PT018
+    journal.observe("process/started", {"pid": process.pid})
+    child = Child(process, bundle, type_of)
+    # The readers go on through a cancellation, so that the runtime's last words are kept.
+    reading = anyio.CancelScope(shield=True)
+
+    async def read(stdout: ByteReceiveStream, stderr: ByteReceiveStream) -> None:
+        with reading:
+            async with anyio.create_task_group() as readers:
+                readers.start_soon(child._read_frames, stdout)
+                readers.start_soon(child._read_stderr, stderr)
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(read, process.stdout, process.stderr)
+            try:
+                yield child
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await child.close(grace)
+                reading.deadline = anyio.current_time() + grace + 5
+    finally:
+        with anyio.CancelScope(shield=True):
+            await process.aclose()
+        journal.observe("process/exited", {"status": process.returncode})
+
+
+def _text(content: bytes | bytearray) -> str:
+    return content.decode(errors="surrogateescape")

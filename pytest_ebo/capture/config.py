@@ -1,0 +1,188 @@
+"""Configuration records: small JSON documents that pin how a harness is run."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic.alias_generators import to_camel
+
+from pytest_ebo.capture.request import StrPath
+from pytest_ebo.errors import SetupError
+from pytest_ebo.evidence.encoding import digest, json_line
+from pytest_ebo.evidence.tree import Exclusions
+
+ConfigSource = StrPath | Mapping[str, Any] | Sequence[StrPath | Mapping[str, Any]]
+R = TypeVar("R", bound="ConfigRecord")
+
+MAX_RECORD_BYTES = 2**20
+MAX_SAFE_INTEGER = 2**53 - 1
+
+_CREDENTIAL = re.compile(r"(api_?key|token|secret|password|credentials?|authorization)$", re.I)
+
+
+class Section(BaseModel):
+    """An object in a record: camelCase keys, exact types, and nothing unknown."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, strict=True, defer_build=True
+    )
+
+
+class ConfigRecord(Section):
+    """One record. Validators find the directory of its file in `info.context["directory"]`."""
+
+    schema_version: ClassVar[str]
+    kind: ClassVar[str]
+
+    @classmethod
+    def accepts(cls, data: Mapping[str, Any]) -> bool:
+        return (data.get("schemaVersion"), data.get("kind")) == (cls.schema_version, cls.kind)
+
+    def options(self) -> dict[str, Any]:
+        """The fields of the `Request` that this record sets, unless the test does."""
+        return {}
+
+    def model_id(self) -> str | None:
+        """The model that this record names."""
+        return None
+
+
+class WorkspaceOutcome(Section):
+    """The part of a capture profile that every harness shares."""
+
+    exclude_directory_names: list[str] = Field(default_factory=list)
+    respect_gitignore: bool = False
+    omit_empty_directories: bool = False
+
+    def exclusions(self) -> Exclusions:
+        return Exclusions(
+            directory_names=(".git", *self.exclude_directory_names),
+            gitignored=self.respect_gitignore,
+            empty_directories=self.omit_empty_directories,
+        )
+
+
+class GraceLimits(ConfigRecord):
+    """The base of a `native-limits` record that sets the shutdown grace."""
+
+    kind = "native-limits"
+    shutdown_grace_ms: PositiveInt = 2000
+
+    def options(self) -> dict[str, Any]:
+        return {"grace": self.shutdown_grace_ms / 1000}
+
+
+@dataclass
+class Config:
+    """The records of one attempt, and the exact bytes of each, by kind."""
+
+    records: dict[str, ConfigRecord] = field(default_factory=dict)
+    sources: dict[str, bytes] = field(default_factory=dict)
+
+    def get(self, type: type[R]) -> R | None:
+        record = self.records.get(type.kind)
+        return record if isinstance(record, type) else None
+
+    def digests(self) -> dict[str, str]:
+        return {kind: digest(content) for kind, content in self.sources.items()}
+
+    def options(self) -> dict[str, Any]:
+        return {k: v for record in self.records.values() for k, v in record.options().items()}
+
+    def model_id(self) -> str | None:
+        return next(filter(None, (record.model_id() for record in self.records.values())), None)
+
+
+def load_config(source: ConfigSource | None, types: Sequence[type[ConfigRecord]]) -> Config:
+    """Read records from mappings, files (one record or several) and directories of `*.json`."""
+    __tracebackhide__ = True
+    config = Config()
+    for where, directory, text, data in _documents(source):
+        record = _validate(where, directory, data, types)
+        if record.kind in config.records:
+            raise SetupError(f"{where}: a second {record.kind} record")
+        config.records[record.kind] = record
+        config.sources[record.kind] = text.encode()
+    return config
+
+
+def _documents(source: ConfigSource | None) -> Iterator[tuple[str, Path, str, Any]]:
+    if isinstance(source, Mapping):
+        yield from _parse("config", Path.cwd(), json_line(dict(source)).decode())
+    elif isinstance(source, str | os.PathLike):
+        path = Path(source)
+        files = sorted(path.glob("*.json")) if path.is_dir() else [path]
+        if not files:
+            raise SetupError(f"{path}: no *.json record in this directory")
+        for file in files:
+            yield from _parse(str(file), file.absolute().parent, _read(file))
+    else:
+        for item in source or ():
+            yield from _documents(item)
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_RECORD_BYTES:
+            raise SetupError(f"{path}: a file of records may be {MAX_RECORD_BYTES:,} bytes at most")
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise SetupError(f"{path}: cannot be read as UTF-8 text: {error}") from None
+
+
+def _parse(name: str, directory: Path, text: str) -> Iterator[tuple[str, Path, str, Any]]:
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_object, parse_int=_integer, parse_constant=_integer
+    )
+    if not text.strip():
+        raise SetupError(f"{name}: holds no record")
+    end = 0
+    while (start := len(text) - len(text[end:].lstrip())) < len(text):
+        line = text.count("\n", 0, start) + 1
+        try:
+            data, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise SetupError(f"{name}:{error.lineno}:{error.colno}: {error.msg}") from None
+        except (ValueError, RecursionError) as error:
+            raise SetupError(f"{name}:{line}: {error}") from None
+        yield f"{name}:{line}", directory, text[start:end], data
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            raise ValueError(f"the key {key!r} stands twice")
+        if _CREDENTIAL.search(key):
+            raise ValueError(f"{key!r} is a credential; those come only from the environment")
+        data[key] = value
+    return data
+
+
+def _integer(text: str) -> int:
+    if not text.lstrip("-").isdigit() or abs(int(text)) > MAX_SAFE_INTEGER:
+        raise ValueError(f"{text[:40]} is not a number that JSON holds safely")
+    return int(text)
+
+
+def _validate(
+    where: str, directory: Path, data: Any, types: Sequence[type[ConfigRecord]]
+) -> ConfigRecord:
+    accepting = (type for type in types if isinstance(data, dict) and type.accepts(data))
+    if (type := next(accepting, None)) is None:
+        known = "".join(f"\n  {type.schema_version} {type.kind}" for type in types) or " none"
+        raise SetupError(f"{where}: no such schemaVersion and kind; this harness takes:{known}")
+    body = {key: value for key, value in data.items() if key not in ("schemaVersion", "kind")}
+    try:
+        return type.model_validate_json(json.dumps(body), context={"directory": directory})
+    except ValidationError as error:
+        problems = (
+            f"{where}: {'.'.join(map(str, problem['loc'])) or type.kind}: {problem['msg']}"
+            for problem in error.errors()
+        )
+        raise SetupError("\n".join(problems)) from None

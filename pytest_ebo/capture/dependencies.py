@@ -1,0 +1,43 @@
+"""Keeping the fault plan and the ledger's records in a bundle."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ebo_faults import Plan
+from pytest_ebo.evidence.manifest import Origin, Terminal
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.writer import BundleWriter
+
+LedgerRecord = Mapping[str, Any]
+
+
+def record_plan(bundle: BundleWriter, plan: Plan) -> Callable[[LedgerRecord], None]:
+    """Keep `plan` and its source files. Returns what takes the ledger's records."""
+    bundle.write("plan", "plan", "plan.json", json.dumps(plan.describe(), indent=1).encode())
+    for number, source in enumerate(plan.sources, 1):
+        name = f"sources/{number}-{source.path.name[-100:]}"
+        bundle.write(f"source-{number}", "source", name, source.content)
+    journal = bundle.journal("calls", "calls")
+    origin = bundle.origin.model_dump()
+    begun: set[int] = set()
+
+    def record(entry: LedgerRecord) -> None:
+        if entry["type"] == "attempt":
+            begun.add(entry["ordinal"])
+        elif entry["type"] in ("receipt", "interruption") and entry["ordinal"] not in begun:
+            return  # The end of a call that began before this attempt did.
+        journal.observe(entry["type"], {**entry, "origin": origin})
+
+    return record
+
+
+def seal_mocks_only(path: Path, origin: Origin, plan: Plan, ledger: Iterable[LedgerRecord]) -> Run:
+    """The small bundle of a test that called its mocks without an agent."""
+    bundle = BundleWriter(path, origin, setting=None)
+    record = record_plan(bundle, plan)
+    for entry in ledger:
+        record(entry)
+    bundle.seal(Terminal.completed())
+    return Run(path)

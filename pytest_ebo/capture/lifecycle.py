@@ -1,0 +1,221 @@
+"""An attempt from start to seal. However it ends, it leaves a bundle that says so."""
+
+import json
+import shutil
+import traceback
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import anyio
+
+from ebo_faults import Faults
+from ebo_faults.scratch import Scratch
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.capture.conditions import Conditions
+from pytest_ebo.capture.dependencies import record_plan
+from pytest_ebo.capture.otlp import receive_otlp
+from pytest_ebo.capture.signals import deferred_signals
+from pytest_ebo.capture.snapshot import CONTENTS, Snapshot
+from pytest_ebo.capture.workspace import lay_out
+from pytest_ebo.errors import BundleError, EboError, SetupError
+from pytest_ebo.evidence.manifest import Origin, Terminal
+from pytest_ebo.evidence.projection import project
+from pytest_ebo.evidence.qualification import SIGNALS, Receipt, Signal
+from pytest_ebo.evidence.writer import BundleWriter
+from pytest_ebo.model.endpoint import serve
+from pytest_ebo.model.source import Session
+
+
+async def capture(
+    conditions: Conditions, faults: Faults, scratch: Scratch, path: Path, origin: Origin
+) -> None:
+    """Run one attempt in `scratch`, and leave its bundle at `path`."""
+    __tracebackhide__ = True
+    request, workspace = conditions.request, scratch.path / "workspace"
+    workspace.mkdir()
+    for files in (request.files, request.project_config):
+        if files and files is not True:
+            lay_out(files, workspace, leave_out=path.parent.parent.resolve())
+    try:
+        bundle = BundleWriter(path, origin, conditions.setting())
+        try:
+            await _Lifecycle(conditions, faults, scratch, bundle).run()
+        finally:
+            bundle.close_journals()
+    except* OSError as errors:
+        raise BundleError(f"cannot write the bundle {path}: {next(_leaves(errors))}") from None
+    except* SetupError as errors:
+        raise next(_leaves(errors)) from None
+
+
+class _Lifecycle:
+    def __init__(
+        self, conditions: Conditions, faults: Faults, scratch: Scratch, bundle: BundleWriter
+    ) -> None:
+        self.harness = conditions.harness
+        self.faults = faults
+        self.scratch = scratch
+        self.bundle = bundle
+        self.attempt = Attempt(conditions, faults, scratch.path, bundle)
+        self.terminal = Terminal.interrupted("the test was cancelled")
+        self.snapshot: Snapshot | None = None
+        self.received: set[str] = set()
+        if credential := conditions.route.credential:
+            bundle.secrets.add(*credential.secrets)
+
+    async def run(self) -> None:
+        attempt, bundle = self.attempt, self.bundle
+        bundle.write("request", "request", "request.json", self._describe_request())
+        record_call = record_plan(bundle, self.faults.plan)
+        async with deferred_signals(lambda got: attempt.stop(Terminal.interrupted(got.name))):
+            try:
+                self._take_snapshot()
+                with self.faults.watch(record_call):
+                    try:
+                        await self._conduct()
+                    finally:
+                        if not await attempt.processes.end_all():
+                            bundle.gap("TEARDOWN_FAILED", "a process would not die")
+                        self.faults.drain()
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(self._seal)
+
+    def _describe_request(self) -> bytes:
+        records = {kind: raw.decode() for kind, raw in self.attempt.config.sources.items()}
+        return json.dumps(
+            {**self.attempt.request.describe(), "records": records}, indent=1
+        ).encode()
+
+    def _take_snapshot(self) -> None:
+        attempt = self.attempt
+        try:
+            self.snapshot = Snapshot(attempt.workspace, attempt.request.exclusions, self.bundle)
+        except OSError as error:
+            self.terminal = Terminal.failed(f"cannot record the starting workspace: {error}")
+            raise SetupError(self.terminal.detail) from None
+
+    async def _conduct(self) -> None:
+        attempt, faults = self.attempt, self.faults
+        faults.workspace = attempt.workspace
+        connections = {name: faults.connections(name) for name in attempt.mcp_servers}
+        async with AsyncExitStack() as stack:
+            await self._start_services(stack)
+            timer = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(timer.cancel_scope.cancel)
+            timer.start_soon(self._stop_at_deadline)
+            await self._drive()
+
+        completed = self.terminal.state == "completed"
+        problems = attempt.route.source.finish(completed) if attempt.route.source else []
+        faults.drain()
+        problems += [
+            f"The MCP mock {name!r} was mounted, but the harness never connected to it."
+            for name, before in connections.items()
+            if faults.connections(name) == before
+        ]
+        if completed and problems:
+            self.terminal = Terminal.failed("\n".join(problems))
+
+    async def _start_services(self, stack: AsyncExitStack) -> None:
+        attempt = self.attempt
+        if source := attempt.route.source:
+            exchanges = self.bundle.journal("model", "model")
+            session = Session(
+                translate=lambda action: self.harness.tool_call(action, attempt),
+                paths={
+                    "workspace": attempt.workspace,
+                    "home": attempt.home,
+                    "attempt": self.scratch.path,
+                    "mocks": self.faults.bin_dir,
+                },
+                log=lambda exchange: exchanges.observe("exchange", exchange),
+                abort=lambda reason: attempt.stop(Terminal.failed(reason)),
+                over_budget=lambda reason: attempt.stop(Terminal.stopped("budget", reason)),
+            )
+            attempt.model_url = await stack.enter_async_context(serve(source, session))
+        if attempt.request.signals and self.harness.profile.supports("telemetry"):
+            batches = self.bundle.journal("telemetry", "telemetry")
+            receiver = await stack.enter_async_context(receive_otlp(batches.observe))
+            attempt.otlp_url, self.received = receiver.url, receiver.received
+
+            @stack.callback
+            def note_rejections() -> None:
+                if receiver.rejections:
+                    attempt.gap("TELEMETRY_REJECTED", f"{receiver.rejections} requests refused")
+
+    async def _stop_at_deadline(self) -> None:
+        timeout = self.attempt.request.timeout
+        await anyio.sleep(timeout)
+        self.attempt.stop(Terminal.stopped("budget", f"timed out after {timeout:g} s"))
+
+    async def _drive(self) -> None:
+        attempt = self.attempt
+        try:
+            with attempt.driving:
+                self.terminal = await self.harness.drive(attempt)
+        except Exception as raised:
+            error = next(_leaves(raised))
+            if isinstance(error, EboError):
+                self.terminal = Terminal.failed(str(error))
+            else:
+                self.terminal = Terminal.failed(f"{type(error).__name__}: {error}")
+                trace = "".join(traceback.format_exception(error))
+                attempt.journal().observe("adapter/error", {"traceback": trace})
+            if isinstance(error, SetupError):
+                raise SetupError(attempt.secrets.scrub(str(error))) from None
+        finally:
+            self.terminal = attempt.stopped or self.terminal
+
+    def _seal(self) -> None:
+        attempt, bundle = self.attempt, self.bundle
+        for directory in (attempt.home, attempt.temp, attempt.private):
+            shutil.rmtree(directory, ignore_errors=True)
+        retained = self._package_workspace()
+        bundle.close_journals()
+        bundle.seal(
+            self.terminal,
+            unmapped=project(bundle, self.harness.profile, self.harness.project),
+            telemetry=self._telemetry(),
+            probed=attempt.probed,
+            sessions=attempt.sessions,
+            environment_keys=sorted(attempt.processes.environment_keys),
+            effective=attempt.effective,
+            retained_workspace=retained,
+        )
+
+    def _package_workspace(self) -> str | None:
+        """If the outcome cannot be kept, the workspace itself is; returns where."""
+        problem, retained = "the attempt never began", None
+        if self.snapshot:
+            try:
+                self.snapshot.package(self.harness.placeholders)
+            except OSError as error:
+                self.scratch.keep()
+                retained = str(self.attempt.workspace)
+                problem = f"{error}; the workspace is kept at {retained}"
+            else:
+                return None
+        (self.bundle.path / CONTENTS).unlink(missing_ok=True)
+        self.bundle.gap("WORKSPACE_NOT_PACKAGED", problem)
+        return retained
+
+    def _telemetry(self) -> dict[Signal, Receipt]:
+        if not self.harness.profile.supports("telemetry"):
+            return dict.fromkeys(SIGNALS, "unsupported")
+        receipts: dict[Signal, Receipt] = dict.fromkeys(SIGNALS, "disabled")
+        for signal in self.attempt.request.signals:
+            receipts[signal] = "received" if signal in self.received else "missing"
+            if signal not in self.received:
+                self.bundle.gap("TELEMETRY_RECEIPT_MISSING", f"no {signal} arrived")
+        return receipts
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    """Task groups wrap what is raised inside them."""
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error

@@ -1,0 +1,61 @@
+"""The processes of one attempt. Each runs under a warden, and all of them end with it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import anyio
+
+WARDEN = Path(__file__).with_name("warden.py")
+CLEAR_UP_SECONDS = 10
+
+Argv = Sequence[str | os.PathLike[str]]
+
+
+class Processes:
+    """Makes the commands that start a runtime, and ends whatever they started."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._lease = directory / "lease"
+        self._lease.touch()
+        self._launchers = 0
+        self.environment_keys: set[str] = set()
+
+    def command(self, argv: Argv, names: Iterable[str]) -> list[str]:
+        """The command that runs `argv` with only the variables in `names`."""
+        kept = sorted(names)
+        self.environment_keys.update(kept)
+        warden = [sys.executable, "-I", "-S", str(WARDEN), str(self._lease), str(os.getpid())]
+        return [*warden, ",".join(kept), *(os.fspath(word) for word in argv)]
+
+    def launcher(self, argv: Argv, env: Mapping[str, str], inherit: Iterable[str] = ()) -> Path:
+        """An executable for a vendor's client to start in place of its runtime.
+
+        Whatever environment the client gives it, the runtime gets `env` and the names in
+        `inherit`. The values of `env` stand in the file, so a secret has to be inherited.
+        """
+        self._launchers += 1
+        path = self._directory / f"launcher-{self._launchers}"
+        settings = [f"export {shlex.quote(f'{name}={value}')}\n" for name, value in env.items()]
+        command = shlex.join(self.command(argv, {*env, *inherit}))
+        path.write_bytes(os.fsencode(f'#!/bin/sh\n{"".join(settings)}exec {command} "$@"\n'))
+        path.chmod(0o700)
+        return path
+
+    async def end_all(self) -> bool:
+        """Kill all that still runs. False if something would not die."""
+        import fcntl  # Here, so that the package imports where there is none.
+
+        with self._lease.open("rb") as lease, anyio.move_on_after(CLEAR_UP_SECONDS, shield=True):
+            self._lease.unlink()
+            while True:
+                try:
+                    fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    await anyio.sleep(0.01)
+                else:
+                    return True
+        return False

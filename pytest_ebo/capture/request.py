@@ -1,0 +1,109 @@
+"""What a test asks of one attempt."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict
+
+from pytest_ebo.errors import SetupError
+from pytest_ebo.evidence.qualification import SIGNALS, Signal
+from pytest_ebo.evidence.tree import Exclusions
+
+StrPath = str | os.PathLike[str]
+Files = Mapping[str, str | bytes | Path] | StrPath
+
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+class Options(TypedDict, total=False):
+    """The further arguments of `agent.run`. `Request` says what each means."""
+
+    follow_ups: Sequence[str]
+    timeout: float
+    max_turns: int | None
+    tool_timeout: float | None
+    retries: int
+    skills: Sequence[StrPath]
+    project_config: bool | StrPath
+    sandbox: bool | None
+    telemetry: bool | Sequence[Signal]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The prompt, the workspace and the options of an attempt."""
+
+    prompt: str
+    files: Files | None = None
+    """The workspace at the start: a directory to copy, or paths with text, bytes or a `Path`."""
+    follow_ups: Sequence[str] = ()
+    """Further prompts, each sent when the turn before it has completed."""
+    timeout: float = 300
+    """Seconds for the whole attempt."""
+    max_turns: int | None = None
+    """How many replies the model may give."""
+    tool_timeout: float | None = None
+    """Seconds for one MCP call."""
+    retries: int = 0
+    """How often the harness may repeat a failed model request."""
+    skills: Sequence[StrPath] = ()
+    """Directories that each hold a SKILL.md."""
+    project_config: bool | StrPath = False
+    """Load the workspace's instructions and hooks; a directory is first laid over it."""
+    sandbox: bool | None = None
+    """`None` asks for the harness's sandbox exactly when a model writes the commands."""
+    telemetry: bool | Sequence[Signal] = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    """More variables for the agent. Their names are recorded."""
+    grace: float = 2
+    """Seconds between the steps of a shutdown. Only a limits record sets it."""
+    exclusions: Exclusions = field(default_factory=Exclusions)
+    """Only a capture profile sets it."""
+
+    def __post_init__(self) -> None:
+        __tracebackhide__ = True
+        for name in ("follow_ups", "skills"):
+            if isinstance(getattr(self, name), str | os.PathLike):
+                raise SetupError(f"{name} takes a list; write {name}=[...]")
+        if not all(isinstance(prompt, str) and prompt.strip() for prompt in self.prompts):
+            raise SetupError("a prompt must be text that is not blank")
+        for name in ("timeout", "max_turns", "tool_timeout"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise SetupError(f"{name} must be above 0, not {value!r}")
+        if self.retries < 0:
+            raise SetupError(f"retries must be 0 or more, not {self.retries!r}")
+        if unknown := set(self.signals) - set(SIGNALS):
+            raise SetupError(f"telemetry takes {', '.join(SIGNALS)}; not {sorted(unknown)}")
+        for name, text in self.env.items():
+            if not (_VARIABLE.fullmatch(name) and isinstance(text, str) and "\0" not in text):
+                raise SetupError(f"env takes variable names and strings; look at {name!r}")
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        return (self.prompt, *self.follow_ups)
+
+    @property
+    def signals(self) -> tuple[Signal, ...]:
+        """The telemetry signals that were asked for."""
+        return SIGNALS if self.telemetry is True else tuple(self.telemetry or ())
+
+    def needs(self) -> list[str]:
+        """The capabilities that these options call on."""
+        options = "follow_ups", "max_turns", "tool_timeout", "retries", "skills", "project_config"
+        return [name for name in options if getattr(self, name)]
+
+    def describe(self) -> dict[str, Any]:
+        """What the bundle keeps of the request."""
+        return {
+            "prompts": self.prompts,
+            "timeout": self.timeout,
+            "max_turns": self.max_turns,
+            "tool_timeout": self.tool_timeout,
+            "retries": self.retries,
+            "skills": [os.fspath(skill) for skill in self.skills],
+            "project_config": bool(self.project_config),
+            "telemetry": self.signals,
+        }

@@ -1,0 +1,38 @@
+"""How an attempt reaches a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pytest_ebo.evidence.manifest import ModelSourceKind
+from pytest_ebo.model.source import ModelSource
+from pytest_ebo.model.upstream import Upstream
+
+
+@dataclass(frozen=True)
+class Credential:
+    """A harness's way into a live model, as found in the environment."""
+
+    name: str
+    """Which way it is, in the harness's own terms: `api-key`, `oauth`, `login`."""
+    upstream: Upstream | None = None
+    """Where the relay sends requests. `None` if the runtime must reach its provider itself."""
+    values: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Secrets that the driver needs for that."""
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (*self.values.values(), *(self.upstream.secrets if self.upstream else ()))
+
+
+@dataclass(frozen=True)
+class Route:
+    """A script, a cassette or a relay to serve on loopback; or, without one, a direct line."""
+
+    source: ModelSource | None
+    model: str | None = None
+    """The model to ask for. `None` leaves the choice to the harness."""
+    credential: Credential | None = None
+
+    @property
+    def kind(self) -> ModelSourceKind:
+        return self.source.kind if self.source else "live"

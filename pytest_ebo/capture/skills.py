@@ -1,0 +1,42 @@
+"""A user's skills, which each harness installs in its own way."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from pytest_ebo.capture.request import StrPath
+from pytest_ebo.errors import SetupError
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
+_NAME = re.compile(r"\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Skill:
+    """A directory with a SKILL.md, and the name that the file gives it."""
+
+    name: str
+    directory: Path
+
+    def install(self, skills_directory: Path) -> None:
+        shutil.copytree(self.directory, skills_directory / self.name)
+
+
+def read_skill(path: StrPath) -> Skill:
+    """The skill at `path`, which is its directory or its SKILL.md."""
+    given = Path(path).absolute()
+    file = given if given.name == "SKILL.md" else given / "SKILL.md"
+    try:
+        front = _FRONT_MATTER.match(file.read_text(encoding="utf-8-sig"))
+        # Skills' descriptions are often no valid YAML, and harnesses let that pass.
+        named = front and re.search(r"^name:.*", front[1], re.MULTILINE)
+        name = str(YAML(typ="safe").load(named[0])["name"]) if named else file.parent.name
+    except (OSError, UnicodeError, YAMLError, TypeError) as error:
+        raise SetupError(f"{file}: cannot read this skill: {error}") from None
+    if not _NAME.fullmatch(name):
+        raise SetupError(f"{file}: the name {name!r} may hold only letters, digits, . _ and -")
+    return Skill(name, file.parent)

@@ -1,0 +1,107 @@
+"""Runs one program so that nothing it starts can outlive it, its attempt or the test process.
+
+    warden.py LEASE OWNER NAMES PROGRAM [ARGUMENT ...]
+
+The warden is two processes. The outer one stands in for the program: it passes signals on and
+exits with its status. The inner one is the program's parent. Both adopt orphans (on Linux), so
+`nohup` and `setsid` lead nowhere, and if either is killed the other clears up. Both give up when
+their parent goes or the file LEASE is deleted, and they hold a lock on that file until the last
+descendant is gone. Of its environment, the program gets only the comma-separated NAMES.
+
+This file is run as a script, on every spawn, so it imports as little as it can.
+"""
+
+import os
+import sys
+
+TICK = 0.05
+PR_SET_CHILD_SUBREAPER = 36
+ABANDONED = 137
+
+
+def main(lease_path: str, owner: str, names: str, *argv: str) -> int:
+    lease = os.open(lease_path, os.O_RDONLY)
+    fcntl.flock(lease, fcntl.LOCK_SH)
+    signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
+    if os.getpgrp() != os.getpid():
+        os.setsid()  # A terminal's Ctrl-C is for the test process, which stops things in order.
+    outer = os.getpid()
+    adopt_orphans()
+    if inner := os.fork():
+        return supervise(inner, int(owner), lease)
+    adopt_orphans()
+    env = {name: os.environ[name] for name in names.split(",") if name in os.environ}
+    try:
+        program = os.posix_spawn(
+            argv[0], argv, env, setsid=True, setsigmask=(), setsigdef=INHERITED
+        )
+    except OSError as error:
+        print(f"cannot start {argv[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        return 127
+    return supervise(program, outer, lease)
+
+
+def supervise(child: int, parent: int, lease: int) -> int:
+    os.closerange(0, 3)  # The program's streams must end when it does.
+    signal.setitimer(signal.ITIMER_REAL, TICK, TICK)
+    try:
+        while os.getppid() == parent and os.fstat(lease).st_nlink:
+            if (number := signal.sigwait(AWAITED)) in FORWARDED:
+                os.kill(child, number)
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == child:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    return code if code >= 0 else 128 - code
+        return ABANDONED
+    finally:
+        kill_descendants(child)
+
+
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def kill_descendants(child: int) -> None:
+    """Each child that dies hands its own children to us, so go on until there is none."""
+    kill(-child)
+    try:
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                for pid in children():
+                    kill(pid)
+                os.wait()
+    except ChildProcessError:
+        return
+
+
+def children() -> list[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                parent = stat.read().rpartition(b")")[2].split()[1]
+        except (OSError, IndexError):
+            continue
+        if int(parent) == os.getpid():
+            found.append(int(pid))
+    return found
+
+
+def kill(pid: int) -> None:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except OSError:
+        return
+
+
+if __name__ == "__main__":
+    import fcntl
+    import signal
+
+    FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
+    AWAITED = {*FORWARDED, signal.SIGALRM, signal.SIGCHLD}
+    INHERITED = {*FORWARDED, signal.SIGPIPE, signal.SIGXFSZ}  # Ignored here, perhaps; not there.
+    os._exit(main(*sys.argv[1:]))

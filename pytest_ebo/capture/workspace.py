@@ -1,0 +1,87 @@
+"""Making the directory that the agent works in."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+
+from ebo_faults.scratch import Scratch
+from pytest_ebo.capture.request import Files
+from pytest_ebo.errors import SetupError
+
+
+def make_scratch() -> Scratch:
+    """A directory for one attempt, outside any checkout: harnesses look upwards for a project."""
+    places = Path(tempfile.gettempdir()), platformdirs.user_cache_path("pytest-ebo") / "attempts"
+    for place in map(Path.resolve, places):
+        if not any(_is_checkout(ancestor) for ancestor in (place, *place.parents)):
+            return Scratch(place, "ebo-attempt-")
+    raise SetupError(f"{places[0]} is inside a git checkout; set TMPDIR to a directory that is not")
+
+
+def lay_out(files: Files, workspace: Path, leave_out: Path) -> None:
+    """Put `files` into `workspace`, apart from the directory `leave_out`."""
+    try:
+        if isinstance(files, Mapping):
+            for name, content in files.items():
+                _put(content, _inside(workspace, name), leave_out)
+        elif Path(files).is_dir():
+            _put(Path(files), workspace, leave_out)
+        else:
+            raise SetupError(f"{Path(files).absolute()} is not a directory")
+    except (OSError, ValueError) as error:
+        raise SetupError(f"cannot lay out the workspace: {error}") from None
+    workspace.chmod(0o700)
+    _refuse_ways_out(workspace)
+
+
+def _is_checkout(directory: Path) -> bool:
+    """Sandboxes leave empty `.git` directories behind; those are no checkout."""
+    git = directory / ".git"
+    return os.path.isfile(git) or os.path.exists(git / "HEAD")
+
+
+def _inside(workspace: Path, name: str) -> Path:
+    path = Path(os.path.realpath(workspace / name))
+    if os.path.isabs(name) or not path.is_relative_to(workspace):
+        raise SetupError(f"files: {os.fspath(name)!r} is not a path inside the workspace")
+    return path
+
+
+def _put(content: str | bytes | Path, path: Path, leave_out: Path) -> None:
+    def ignored(directory: str, names: list[str]) -> list[str]:
+        here = leave_out.name in names and Path(directory).resolve() == leave_out.parent
+        return [leave_out.name] if here else []
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        path.write_bytes(content.encode(errors="surrogateescape"))
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
+    elif not isinstance(content, Path):
+        raise SetupError(f"files: {path.name!r} needs text, bytes or a Path, not {content!r}")
+    elif content.is_dir():
+        shutil.copytree(content, path, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+    else:
+        shutil.copy2(content, path)
+
+
+def _refuse_ways_out(workspace: Path) -> None:
+    """Through a link, or a worktree's `.git` file, the agent would change the original."""
+    for directory, directories, names in os.walk(workspace):
+        for name in (*directories, *names):
+            path = os.path.join(directory, name)
+            mode = os.lstat(path).st_mode
+            if stat.S_ISLNK(mode):
+                target = os.readlink(path)
+            elif name == ".git" and stat.S_ISREG(mode):
+                target = os.fsdecode(Path(path).read_bytes()).removeprefix("gitdir:").strip()
+            else:
+                continue
+            if not Path(os.path.realpath(Path(directory, target))).is_relative_to(workspace):
+                shown = os.path.relpath(path, workspace)
+                raise SetupError(f"files: {shown!r} leads out of the workspace, to {target!r}")

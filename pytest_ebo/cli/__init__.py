@@ -1,0 +1,39 @@
+"""The `ebo` command. Exit 0: fine. Exit 1: a check failed. Exit 2: bad usage or input."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from ebo_faults.errors import FaultsError
+from pytest_ebo.errors import EboError
+
+# Each is a module here, with a docstring, `configure(parser)` and `run(arguments) -> int`.
+COMMANDS: tuple[str, ...] = ("validate",)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="ebo", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"ebo {version('pytest-ebo')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except (EboError, FaultsError, OSError) as error:
+        print(f"ebo: {error}", file=sys.stderr)
+        return 2
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))

@@ -1,0 +1,3 @@
+from pytest_ebo.cli import main
+
+raise SystemExit(main())

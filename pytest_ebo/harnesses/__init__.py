@@ -1,0 +1,14 @@
+"""The built-in harnesses. They arrive through the same hook as anyone else's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_ebo.capture.harness import Harness
+
+
+def pytest_ebo_harnesses() -> list[Harness]:
+    from pytest_ebo.harnesses.local import Local
+
+    return [Local()]

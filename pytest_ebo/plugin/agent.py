@@ -1,0 +1,99 @@
+"""What the `agent` fixture gives."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Unpack
+
+import anyio
+import pytest
+
+from ebo_faults import Faults
+from ebo_faults.scratch import Scratch
+from pytest_ebo.capture.conditions import settle
+from pytest_ebo.capture.config import ConfigSource, load_config
+from pytest_ebo.capture.harness import Harness
+from pytest_ebo.capture.lifecycle import capture
+from pytest_ebo.capture.request import Files, Options, Request
+from pytest_ebo.capture.workspace import make_scratch
+from pytest_ebo.errors import EboError, RunFailed
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.model.script import ScriptStep
+from pytest_ebo.plugin.model_choice import ModelChoice
+from pytest_ebo.plugin.trail import Trail
+
+
+class Agent:
+    """Runs one harness against the test's mocks."""
+
+    def __init__(self, harness: Harness, faults: Faults, item: pytest.Item) -> None:
+        self.harness = harness.name
+        self._adapter = harness
+        self._faults = faults
+        self._trail = Trail.of(item)
+        self._models = ModelChoice(item, harness)
+        self._scratches: list[Scratch] = []
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.harness}>"
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        script: Sequence[ScriptStep] | None = None,
+        files: Files | None = None,
+        config: ConfigSource | None = None,
+        check: bool = True,
+        **options: Unpack[Options],
+    ) -> Run:
+        """Make one attempt at `prompt`, and open its bundle.
+
+        With `check`, anything but a completed, usable capture raises `RunFailed`, after sealing.
+        """
+        __tracebackhide__ = True
+        attempt = partial(
+            self.arun, prompt, script=script, files=files, config=config, check=check, **options
+        )
+        try:
+            return anyio.run(attempt)
+        except EboError as error:
+            raise error.with_traceback(None)  # noqa: B904 (the event loop's frames tell nothing)
+
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        script: Sequence[ScriptStep] | None = None,
+        files: Files | None = None,
+        config: ConfigSource | None = None,
+        check: bool = True,
+        **options: Unpack[Options],
+    ) -> Run:
+        """`run`, for a test that has an event loop of its own."""
+        __tracebackhide__ = True
+        records = load_config(config, self._adapter.records)
+        request = Request(prompt=prompt, files=files, **{**records.options(), **options})
+        route = self._models.route(script, records.model_id())
+        conditions = settle(self._adapter, request, records, route, self._faults.freeze())
+
+        self._scratches.append(scratch := make_scratch())
+        path, origin = self._trail.begin()
+        await capture(conditions, self._faults, scratch, path, origin)
+        run = Run(path, workspace=scratch.path / "workspace")
+        self._models.ended(route, run)
+        if check and (run.terminal != "completed" or run.qualification == "unqualified"):
+            raise RunFailed(_explain(run), run)
+        return run
+
+    def close(self) -> None:
+        """Delete the workspaces. The fixture does this when the test ends."""
+        for scratch in self._scratches:
+            scratch.remove()
+
+
+def _explain(run: Run) -> str:
+    if run.terminal == "completed":
+        gaps = "".join(f"\n  {gap}" for gap in run.gaps)
+        return f"the {run.harness} run completed, but its capture is unqualified:{gaps}"
+    ending = {"failed": "failed", "stopped": "was stopped", "interrupted": "was interrupted"}
+    return f"the {run.harness} run {ending[run.terminal]}: {run.reason}"

@@ -1,0 +1,61 @@
+"""The `faults` and `agent` fixtures."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_ebo.plugin.trail import Trail
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ebo_faults import Faults
+    from pytest_ebo.capture.harness import Harness
+    from pytest_ebo.plugin.agent import Agent
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "faults(path): take this test's mocks from a file beside its module"
+    )
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """The marker alone is enough: mocks that silently stayed away would let real programs run."""
+    names = getattr(item, "fixturenames", None)
+    if names is not None and "faults" not in names and item.get_closest_marker("faults"):
+        names.append("faults")
+
+
+@pytest.fixture
+def faults(request: pytest.FixtureRequest) -> Iterator[Faults]:
+    """A fresh plan and ledger. Its mock commands are first on this test's PATH."""
+    from ebo_faults import Faults
+
+    trail = Trail.of(request.node)
+    faults = Faults()
+    faults.start()
+    try:
+        for marker in reversed(list(request.node.iter_markers("faults"))):
+            for path in marker.args:
+                faults.load(request.path.parent / path)
+        trail.faults = faults
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PATH", str(faults.bin_dir), prepend=os.pathsep)
+            yield faults
+    finally:
+        trail.faults = None
+        faults.close()
+
+
+@pytest.fixture
+def agent(request: pytest.FixtureRequest, ebo_harness: Harness, faults: Faults) -> Iterator[Agent]:
+    """Runs this test's harness against its mocks. Each run leaves a bundle."""
+    from pytest_ebo.plugin.agent import Agent
+
+    agent = Agent(ebo_harness, faults, request.node)
+    yield agent
+    agent.close()

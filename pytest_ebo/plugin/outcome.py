@@ -1,0 +1,108 @@
+"""A test's verdict on its mocks, and what it prints about its bundles."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_ebo.plugin.trail import TRAIL, Trail, bundle_root
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+    from pathlib import Path
+
+BUNDLE_PROPERTY = "ebo_bundle"
+TIMELINE_ROWS = 30
+LISTED_BUNDLES = 5
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("ebo").addoption(
+        "--ebo-dir", metavar="DIR", help="keep bundles under DIR/runs (default: .ebo)"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A call that the plan did not expect fails the test, even if the agent swallowed it."""
+    try:
+        yield
+    except BaseException as error:
+        try:
+            problems = _conclude(item, final=False)
+        except Exception as second:  # The test's own exception must stay the one reported.
+            problems = [str(second)]
+        if problems and not isinstance(error, pytest.skip.Exception):
+            error.add_note("\n" + "\n\n".join(problems))
+        raise
+    if problems := _conclude(item, final=True):
+        pytest.fail("\n\n".join(problems), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    trail = item.stash.get(TRAIL, None)
+    bundles = [path for path in trail.bundles if path.is_dir()] if trail else []
+    for path in bundles:
+        if (BUNDLE_PROPERTY, str(path)) not in item.user_properties:
+            item.user_properties.append((BUNDLE_PROPERTY, str(path)))
+    report = yield
+    if report.failed and call.when != "teardown":
+        report.sections += [("ebo timeline", _describe(path)) for path in bundles]
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    bundles = sorted({path for report in reports for path in bundles_of(report)})
+    if len(bundles) > LISTED_BUNDLES:
+        root = _shown(bundle_root(terminalreporter.config))
+        terminalreporter.write_line(f"ebo: {len(bundles)} bundles under {root}")
+    else:
+        for path in bundles:
+            terminalreporter.write_line(f"ebo: bundle {_shown(path)}")
+
+
+def bundles_of(report: object) -> list[str]:
+    """The paths of the bundles that a test had made by the time of `report`."""
+    properties = getattr(report, "user_properties", ())
+    return [str(value) for name, value in properties if name == BUNDLE_PROPERTY]
+
+
+def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
+    trail = item.stash.get(TRAIL, None)
+    if trail is None or trail.faults is None:
+        return []
+    problems = trail.faults.problems(final=final)
+    if not trail.bundles and trail.faults.plan.names:
+        _seal_mocks_only(trail)
+    return problems
+
+
+def _seal_mocks_only(trail: Trail) -> None:
+    from pytest_ebo.capture.dependencies import seal_mocks_only
+
+    assert trail.faults
+    seal_mocks_only(*trail.begin(), trail.faults.plan, trail.faults.records)
+
+
+def _describe(path: Path) -> str:
+    from pytest_ebo.errors import BundleError
+    from pytest_ebo.evidence.run import Run
+    from pytest_ebo.evidence.timeline import headline, render
+
+    try:
+        run = Run(path)
+        lines = [headline(run), render(run, most=TIMELINE_ROWS), *map(str, run.gaps)]
+    except BundleError as error:
+        lines = [str(error)]
+    return "\n".join(filter(None, [*lines, f"bundle: {_shown(path)}"]))
+
+
+def _shown(path: str | Path) -> str:
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("..") else relative

@@ -1,0 +1,59 @@
+"""What one test leaves behind: where its bundles go, and which it has made."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ebo_faults import Faults
+    from pytest_ebo.evidence.manifest import Origin
+
+TRAIL = pytest.StashKey["Trail"]()
+MAX_NAME_LENGTH = 120
+
+
+class Trail:
+    """Kept in the test's stash, for the hooks that report on it."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self.run_id = f"run-{hashlib.sha256(item.nodeid.encode(errors='replace')).hexdigest()}"
+        name = re.sub(r"[^\w.-]+", "-", item.nodeid, flags=re.ASCII).strip("-.")
+        self.directory = bundle_root(item.config) / (name[-MAX_NAME_LENGTH:].lstrip("-.") or "test")
+        self.bundles: list[Path] = []
+        self.faults: Faults | None = None
+        self._nodeid = item.nodeid
+
+    @classmethod
+    def of(cls, item: pytest.Item) -> Trail:
+        if TRAIL not in item.stash:
+            item.stash[TRAIL] = cls(item)
+        return item.stash[TRAIL]
+
+    def begin(self) -> tuple[Path, Origin]:
+        """The place and the origin of a new attempt."""
+        from pytest_ebo.errors import BundleError
+        from pytest_ebo.evidence.manifest import Origin
+        from pytest_ebo.evidence.writer import make_root
+
+        try:
+            make_root(self.directory.parent)
+        except OSError as error:
+            raise BundleError(f"cannot keep bundles: {error}. Choose another --ebo-dir.") from None
+        attempt = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"
+        file, _, task = self._nodeid.partition("::")
+        self.bundles.append(self.directory / attempt)
+        return self.bundles[-1], Origin(eval=file, task=task, run=self.run_id, attempt=attempt)
+
+
+def bundle_root(config: pytest.Config) -> Path:
+    """The directory that holds one directory a test."""
+    chosen: str | None = config.getoption("ebo_dir")
+    return (config.invocation_params.dir / chosen if chosen else config.rootpath / ".ebo") / "runs"
