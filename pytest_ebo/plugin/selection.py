@@ -31,13 +31,15 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "ebo_harness" not in metafunc.fixturenames:
         return
     config, marker = metafunc.config, metafunc.definition.get_closest_marker("harness")
-    names = marker.args if marker else _chosen(config) or _split(config.getini("ebo_harness"))
+    names = (
+        marker.args if marker else chosen_harnesses(config) or _split(config.getini("ebo_harness"))
+    )
     if names:
         metafunc.parametrize("ebo_harness", list(dict.fromkeys(names)), indirect=True)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not (chosen := _chosen(config)):
+    if not (chosen := chosen_harnesses(config)):
         return
     if problem := next(filter(None, (_unknown(config, name) for name in chosen)), None):
         raise pytest.UsageError(f"--ebo-harness: {problem}")
@@ -87,7 +89,7 @@ def _unknown(config: pytest.Config, name: object) -> str | None:
     return f"No harness is named {name!r}.{guess} Installed: {', '.join(names)}."
 
 
-def _chosen(config: pytest.Config) -> list[str]:
+def chosen_harnesses(config: pytest.Config) -> list[str]:
     return _split(config.getoption("ebo_harness"))
 
 
