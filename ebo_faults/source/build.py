@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ebo_faults.plan import CommandMock, Matcher, Response, ServerMock, ToolMock
+from ebo_faults.plan import OTHER_TOOLS, CommandMock, Matcher, Response, ServerMock, ToolMock
 from ebo_faults.source.admission import Admission
 from ebo_faults.source.matchers import CommandMatcher, ToolMatcher
 from ebo_faults.source.mocks import Mocks, Server, Tool
@@ -49,8 +49,6 @@ def _server(spec: Server, admission: Admission) -> ServerMock:
         return ServerMock(spec.name)  # The load is refused, so there is nothing to build.
     if not tools and not spec.command:
         admission.report(spec.at("name"), f"the server `{spec.name}` has no tool; add one")
-    if any(not name.strip() for name in tools):
-        admission.report(spec.at("tools"), "a tool's name must not be blank")
     return ServerMock(
         spec.name,
         tuple(_tool(spec, name, tools[name], admission) for name in sorted(tools)),
@@ -61,6 +59,11 @@ def _server(spec: Server, admission: Admission) -> ServerMock:
 
 
 def _tool(server: Server, name: str, tool: Tool, admission: Admission) -> ToolMock:
+    if not (name.strip() and name.isprintable()):
+        admission.report(tool.node.mark, f"{name!r} is not a name for a tool")
+    if name == OTHER_TOOLS and not server.command:
+        admission.report(tool.node.mark, f"the tool `{name}` needs a `command` on this MCP mock")
+
     def step(answer: ToolAnswer) -> Step:
         if answer.real and not server.command:
             admission.report(answer.at("real"), "`real` needs a `command` on this MCP mock")

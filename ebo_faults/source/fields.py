@@ -12,6 +12,8 @@ from ebo_faults.source import patterns
 def _nonblank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be blank")
+    if not text.strip().isprintable():
+        raise ValueError(f"must be printable text on one line, not {text!r}")
     return text.strip()
 
 
@@ -33,8 +35,8 @@ def _relative(path: str) -> str:
 
 def _variables(variables: dict[str, str]) -> dict[str, str]:
     for name in variables:
-        if not name.strip() or re.search("[=\0]", name):
-            raise ValueError(f"has the name {name!r}; a name cannot be blank, or hold `=` or NUL")
+        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ValueError(f"has the name {name!r}; use letters, digits and underscores")
     return variables
 
 

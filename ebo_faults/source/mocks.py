@@ -15,7 +15,7 @@ from ebo_faults.source.section import Section
 
 
 def _executable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}", name):
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
         raise ValueError(
             f"must start with a letter or digit, then hold only those and . _ -, not {name!r}"
         )

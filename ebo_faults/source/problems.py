@@ -34,6 +34,12 @@ class Problem(NamedTuple):
     def __str__(self) -> str:
         return f"{self.mark}: {self.severity}: {self.message}"
 
+    def describe(self) -> dict[str, str | int]:
+        """This problem as JSON data."""
+        path, line, column = self.mark
+        where: dict[str, str | int] = {"path": str(path), "line": line, "column": column}
+        return where | {"severity": self.severity, "message": self.message}
+
 
 class SourceError(PlanError):
     """A file was refused. `problems` holds every reason, in file order."""

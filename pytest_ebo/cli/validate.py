@@ -1,0 +1,52 @@
+"""Check a scenario file without running it."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from pytest_ebo.cli import add_json_option, print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="an eval, task or mocks file")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ebo_faults.source import SourceError
+    from pytest_ebo.plugin import installed_plugins
+    from pytest_ebo.plugin.collect import installed_graders
+    from pytest_ebo.plugin.selection import installed_harnesses
+    from pytest_ebo.scenarios.load import load_scenario
+
+    arguments.file.stat()  # No file at all is bad usage, as opposed to a failed check.
+    plugins = installed_plugins()
+    try:
+        scenario = load_scenario(
+            arguments.file, installed_graders(plugins), installed_harnesses(plugins)
+        )
+    except SourceError as error:
+        scenario, problems = None, error.problems
+    else:
+        enabled = [case for case in scenario.cases if case.task.enabled]
+        problems = sorted({*scenario.warnings, *(p for case in enabled for p in case.unsupported)})
+
+    valid = all(problem.severity == "warning" for problem in problems)
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    if arguments.json:
+        print_json(
+            {
+                "valid": valid,
+                "problems": [problem.describe() for problem in problems],
+                "plan": scenario and scenario.plan.describe(),
+                "tasks": scenario and [case.describe() for case in scenario.cases],
+            }
+        )
+    elif scenario and valid:
+        mocks = dict.fromkeys(
+            n for holder in (scenario, *scenario.cases) for n in holder.plan.names
+        )
+        tasks = f"{len(scenario.cases)} task{'' if len(scenario.cases) == 1 else 's'}"
+        print(f"{arguments.file}: valid; {tasks}; mocks: {', '.join(mocks) or 'none'}")
+    return 0 if valid else 1

@@ -1,0 +1,68 @@
+"""An admitted task, and how it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ebo_faults import Faults
+from ebo_faults.plan import Plan
+from ebo_faults.source.problems import Problem
+from pytest_ebo.errors import SetupError
+from pytest_ebo.model.script import ScriptStep
+from pytest_ebo.scenarios.checks import Check
+from pytest_ebo.scenarios.format import Config, Task
+
+if TYPE_CHECKING:
+    from pytest_ebo.plugin.agent import Agent
+
+
+@dataclass(frozen=True)
+class Case:
+    """A task with everything that it names already read. Running it opens no source again."""
+
+    task: Task
+    config: Config
+    plan: Plan
+    prompt: str
+    files: Mapping[str, bytes]
+    script: tuple[ScriptStep, ...] | None
+    skills: tuple[Path, ...]
+    checks: tuple[Check, ...]
+    unsupported: tuple[Problem, ...]
+
+    def run(self, agent: "Agent", faults: Faults) -> None:
+        """Make one attempt at this task, and apply every check to it."""
+        __tracebackhide__ = True
+        if self.unsupported:
+            raise SetupError("\n".join(map(str, self.unsupported)))
+        task, config = self.task, self.config
+        faults.add(self.plan)
+        faults.allow(*task.allow)
+        run = agent.run(
+            self.prompt,
+            script=self.script,
+            files=self.files,
+            follow_ups=task.inputs.follow_up_prompts,
+            timeout=task.timeout_seconds or config.timeout_seconds,
+            tool_timeout=task.tool_timeout_seconds or config.tool_timeout_seconds,
+            skills=self.skills,
+            sandbox=config.sandbox.enabled if config.sandbox else None,
+        )
+        if failures := [failure for check in self.checks for failure in check.failures(run)]:
+            raise AssertionError("\n".join(failures))
+
+    def describe(self) -> dict[str, Any]:
+        """This task as JSON data."""
+        return {
+            "id": self.task.id,
+            "enabled": self.task.enabled,
+            "tags": self.task.tags,
+            "harness": self.config.harness,
+            "trials": self.config.trials_per_task,
+            "prompt": self.prompt,
+            "files": list(self.files),
+            "script": self.script and [repr(step) for step in self.script],
+            "graders": [check.name for check in self.checks],
+            "plan": self.plan.describe(),
+        }

@@ -1,0 +1,77 @@
+"""A task's checks: its graders, its eval's, and those that `expected` stands for."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from ebo_faults.plan import Plan
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.nodes import Map, Node
+from ebo_faults.source.problems import Mark, suggest
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.scenarios.format import Expected, GraderEntry
+from pytest_ebo.scenarios.graders import BUILT_IN, Grader
+
+Graders = Mapping[str, type[Grader]]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A grader, with the name and place that its failures are reported under."""
+
+    name: str
+    mark: Mark
+    grader: Grader
+
+    def failures(self, run: Run) -> list[str]:
+        return [f"{self.mark}: {self.name}: {failure}" for failure in self.grader.grade(run)]
+
+
+def admit_checks(
+    entries: Iterable[GraderEntry],
+    expected: Expected | None,
+    graders: Graders,
+    plan: Plan,
+    admission: Admission,
+) -> tuple[Check, ...]:
+    """Decode each grader's `config`, and let the grader prepare for this task's `plan`."""
+    checks = []
+    wanted = [*_from_entries(entries, graders, admission), *_from_expected(expected)]
+    for name, mark, kind, config in wanted:
+        if grader := kind.admit(config, admission):
+            with admission.gathering():
+                grader.prepare(plan, admission)
+            checks.append(Check(name, mark, grader))
+    return tuple(checks)
+
+
+_Wanted = tuple[str, Mark, type[Grader], Node | Map]
+
+
+def _from_entries(
+    entries: Iterable[GraderEntry], graders: Graders, admission: Admission
+) -> Iterator[_Wanted]:
+    for entry in entries:
+        mark = entry.node.mark
+        if entry.type in graders:
+            config = entry.node.nodes.get("config") or Map(mark)
+            yield entry.name or entry.type, mark, graders[entry.type], config
+        elif entry.type:
+            named = f" ({entry.name})" if entry.name else ""
+            message = (
+                f"the `{entry.type}` grader{named} is not supported, unless a plugin adds it "
+                f"with `pytest_ebo_graders`; {suggest(entry.type, graders)}"
+            )
+            admission.report(entry.at("type"), message, "unsupported")
+
+
+def _from_expected(expected: Expected | None) -> Iterator[_Wanted]:
+    if expected is None:
+        return
+    for key, node in expected.node.nodes.items():
+        name, mark = f"expected.{key}", expected.node.at(key)
+        if key == "behavior" and node.value:
+            yield name, mark, BUILT_IN["behavior"], node
+        elif key.startswith("output_") and node.value:
+            config = Map(mark)
+            config.put(key.removeprefix("output_"), mark, node)
+            yield name, mark, BUILT_IN["text"], config

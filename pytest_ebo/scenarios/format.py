@@ -1,0 +1,237 @@
+"""The format of an eval and of its tasks, beyond their mocks."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation
+
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.fields import Name, RelativePath, Variables
+from ebo_faults.source.mocks import EvalMocks, TaskMocks, repeated
+from ebo_faults.source.nodes import Map
+from ebo_faults.source.problems import Problem
+from ebo_faults.source.section import Section
+from pytest_ebo.scenarios.script import ScriptItem
+
+MAX_TRIALS = 1000
+MAX_SECONDS = 7 * 24 * 3600
+
+_IN_PYTHON = "write this as a Python test, with `faults.load`"
+_IN_FILES = "put the file in the workspace with `inputs.files`"
+_COPILOT_ONLY = "it configures Copilot; remove it"
+
+
+def _prompt(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _test_name(text: str) -> str:
+    if re.search(r"::|[\[\]]", text) or not text.isprintable():
+        raise ValueError("names a test, so it cannot hold `::`, brackets or control characters")
+    return text
+
+
+Prompt = Annotated[str, AfterValidator(_prompt)]
+Timeout = Annotated[int, Field(ge=1, le=MAX_SECONDS, description="The deadline of one attempt.")]
+ToolTimeout = Annotated[
+    float, Field(gt=0, le=MAX_SECONDS, description="The deadline of one MCP call.")
+]
+Skills = Annotated[list[Name], Field(description="Skills, or directories of them, to install.")]
+OneOrMore = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value,
+    json_schema_input_type=str | list[str],
+)
+
+
+class GraderEntry(Section):
+    """A check of the finished run. Its `config` is admitted later, by the grader of that `type`."""
+
+    closed = True
+    needs_one_of = ("type", "ref")
+    unsupported = dict.fromkeys(
+        ("ref", "script", "rubric", "model", "assertions"),
+        "use a grader `type` with its `config`",
+    )
+
+    type: Name | None = None
+    name: str | None = None
+    weight: float = Field(1, description="Has no effect: every grader must pass.")
+    config: dict[str, Any] | None = None
+
+
+class Outcome(Section):
+    """Only `task_completed`, which every passing test has."""
+
+    closed = True
+    unsupported = dict.fromkeys(("value", "condition"), "use a grader")
+
+    type: str
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        if node.get("type") != "task_completed":
+            message = f"the outcome `{node.get('type')}` is not supported: use a grader"
+            yield Problem(node.at("type"), message, "unsupported")
+
+
+class Expected(Section):
+    """Short forms of the `text` and `behavior` graders."""
+
+    closed = True
+    unsupported = dict.fromkeys(["tool_calls"], "use the `tool_calls` grader")
+
+    output_contains: list[str] = Field([])
+    output_not_contains: list[str] = Field([])
+    output_contains_any: list[str] = Field([])
+    behavior: dict[str, Any] | None = Field(None, description="As the `behavior` grader's config.")
+    outcomes: list[Outcome] = Field([])
+    should_trigger: bool | None = Field(None, json_schema_extra={"deprecated": True})
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        if "should_trigger" in node:
+            message = "`should_trigger` is not supported: check for the skill with `tool_calls`"
+            yield Problem(node.at("should_trigger"), message, "unsupported")
+
+
+class File(Section):
+    """A file that the workspace starts with."""
+
+    closed = True
+
+    path: RelativePath
+    content: str | None = Field(None, description="By default, that of `fixtures/<path>`.")
+
+
+class Inputs(Section):
+    """What the agent is given."""
+
+    needs_one_of = exclusive = ("prompt", "prompt_file")
+    unsupported = {  # noqa: RUF012
+        "responder": "it needs a second model; use `follow_up_prompts`",
+        "repos": _IN_PYTHON,
+        "workdir": "the agent starts at the root of the workspace",
+    }
+
+    prompt: Prompt | None = None
+    prompt_file: RelativePath | None = Field(None, description="Relative to the task's file.")
+    files: list[File] = Field([])
+    follow_up_prompts: list[Prompt] = Field([])
+    context: dict[str, Any] = Field({}, description="Labels. They do not reach the agent.")
+    environment: Variables = Field({}, description="Has no effect.")
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        yield from repeated(node.get("files"), "path")
+        if node.get("responder") and node.get("follow_up_prompts"):
+            yield Problem(node.at("responder"), "`responder` cannot be used with follow-ups")
+        if node.get("environment"):
+            message = (
+                "`environment` is not applied; set the variables in the commands that need them"
+            )
+            yield Problem(node.at("environment"), message, "warning")
+        if isinstance(context := node.get("context"), Map) and context.get("fixture"):
+            message = f"`context.fixture` is not supported: {_IN_FILES}"
+            yield Problem(context.at("fixture"), message, "unsupported")
+
+
+class Task(TaskMocks):
+    """One prompt, run once for each harness and trial."""
+
+    passed_over = ()
+    unsupported = {"checkpoints": _IN_PYTHON, "instruction_files": _IN_FILES}  # noqa: RUF012
+
+    id: Annotated[Name, AfterValidator(_test_name)] = Field(description="The name of the test.")
+    name: str = ""
+    description: str = ""
+    tags: list[Name] = Field([], description="Each becomes a pytest mark.")
+    enabled: bool = True
+    golden: bool = False
+    timeout_seconds: Timeout | None = None
+    tool_timeout_seconds: ToolTimeout | None = None
+    context_dir: Name = Field("fixtures", description="Where `inputs.files` are copied from.")
+    skill_directories: Skills | None = None
+    inputs: Inputs
+    script: list[ScriptItem] | None = Field(None, min_length=1, description="The model's part.")
+    allow: list[Literal["unmatched", "exhausted", "unused"]] = Field([])
+    expected: Expected | None = None
+    graders: list[GraderEntry] = Field([])
+    requirements: list[dict[str, Any]] = Field([], description="Labels. They check nothing.")
+
+
+class Sandbox(Section):
+    """Whether commands run in the harness's sandbox. By default, those that a model wrote do."""
+
+    closed = True
+    unsupported = dict.fromkeys(
+        (
+            *("allow_dev_tool_caches", "allow_outbound_network", "allow_local_network"),
+            *("git_auth", "gh_auth", "readonly_paths", "readwrite_paths"),
+        ),
+        _COPILOT_ONLY,
+    )
+
+    enabled: bool
+
+
+class Config(Section):
+    """How every task is run."""
+
+    unsupported = {  # noqa: RUF012
+        "instruction_files": _IN_FILES,
+        "first_event_timeout_seconds": "use `timeout_seconds`",
+        **dict.fromkeys(
+            ("reasoning_effort", "disabled_skills", "trigger_skill_routing"), _COPILOT_ONLY
+        ),
+    }
+
+    harness: Annotated[list[Name], Field(min_length=1), OneOrMore] | None = None
+    trials_per_task: int = Field(1, ge=1, le=MAX_TRIALS)
+    timeout_seconds: Timeout = 300
+    tool_timeout_seconds: ToolTimeout | None = None
+    sandbox: Sandbox | None = None
+    skill_directories: Skills = Field([])
+    required_skills: list[Name] = Field([])
+    mcp_servers: dict[str, Any] = Field({}, description="Each needs a mock of the same name.")
+    max_attempts: int = Field(1, ge=1, description="Only 1: an attempt is never retried.")
+
+    # pytest's own options decide these, or they belong to what is refused elsewhere.
+    executor: Literal["copilot-sdk", "mock"] | None = None
+    model: str | None = None
+    parallel: bool = False
+    workers: int = 0
+    fail_fast: bool = False
+    group_by: str | None = None
+    judge_model: str | None = None
+    judge_reasoning_effort: str | None = None
+    inject_skill_body: bool = False
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        if node.get("max_attempts") not in (None, 1):
+            message = "`max_attempts` above 1 is not supported: use `trials_per_task`"
+            yield Problem(node.at("max_attempts"), message, "unsupported")
+
+
+class Eval(EvalMocks):
+    """A scenario file for pytest-ebo: mocks, and the tasks that meet them."""
+
+    passed_over = ()
+    unsupported = {  # noqa: RUF012
+        **dict.fromkeys(("hooks", "baseline", "adversarial"), _IN_PYTHON),
+        **dict.fromkeys(("inputs", "tasks_from"), "write each task out under `tasks`"),
+        "range": "select tasks with `pytest -k`",
+    }
+
+    name: str = ""
+    description: str = ""
+    version: str = ""
+    skill: Name | None = Field(None, description="A skill to find nearby, and to install.")
+    config: Config | None = None
+    # Each task is admitted by itself, so that what one cannot do does not touch the others.
+    tasks: SkipValidation[list[str | Task]] = Field([], description="Globs, or tasks in place.")
+    graders: list[GraderEntry] = Field([], description="Applied to every task.")
+    metrics: list[dict[str, Any]] = Field([], description="Labels. They check nothing.")

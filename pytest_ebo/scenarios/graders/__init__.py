@@ -1,0 +1,16 @@
+"""The built-in graders, by the `type` that a file gives them."""
+
+from pytest_ebo.scenarios.graders.base import Grader
+from pytest_ebo.scenarios.graders.output import Files, JsonSchema, Text
+from pytest_ebo.scenarios.graders.recovery import Recovery
+from pytest_ebo.scenarios.graders.tools import ActionSequence, Behavior, ToolCalls
+
+BUILT_IN: dict[str, type[Grader]] = {
+    "action_sequence": ActionSequence,
+    "behavior": Behavior,
+    "file": Files,
+    "json_schema": JsonSchema,
+    "recovery": Recovery,
+    "text": Text,
+    "tool_calls": ToolCalls,
+}

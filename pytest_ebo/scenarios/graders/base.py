@@ -1,0 +1,30 @@
+"""What a grader is."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+
+from ebo_faults.plan import Plan
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.nodes import Map
+from ebo_faults.source.problems import Problem
+from ebo_faults.source.section import Section
+from pytest_ebo.evidence.run import Run
+
+
+class Grader(Section):
+    """A check of a finished run. Its pydantic fields are the keys of its `config`."""
+
+    closed = True
+
+    @abstractmethod
+    def grade(self, run: Run) -> Iterable[str]:
+        """One sentence for each way in which `run` falls short. None means that it passed."""
+
+    def prepare(self, plan: Plan, admission: Admission) -> None:
+        """Called for each task before it is collected, to read files or to check names."""
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        given = node.given(*cls.needs_one_of)
+        if given and all(node[key] in ([], {}) for key in given):
+            yield Problem(node.at(given[0]), f"`{given[0]}` is empty, so this checks nothing")

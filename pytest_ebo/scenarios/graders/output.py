@@ -1,0 +1,122 @@
+"""Graders of what a run left: its last message and its files."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field, PrivateAttr
+
+from ebo_faults.plan import Plan
+from ebo_faults.source import patterns
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.fields import Name, Regex, RelativePath, Schema
+from ebo_faults.source.section import Section
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.scenarios.graders.base import Grader
+
+_SHOWN_CHARACTERS = 200
+
+
+class Text(Grader):
+    """Substrings and patterns in the agent's last message."""
+
+    needs_one_of = (
+        *("contains", "not_contains", "contains_any", "contains_cs", "not_contains_cs"),
+        *("regex_match", "regex_not_match"),
+    )
+
+    contains: list[str] = Field([], description="In any case.")
+    not_contains: list[str] = Field([], description="In any case.")
+    contains_any: list[str] = Field([], description="In any case.")
+    contains_cs: list[str] = Field([])
+    not_contains_cs: list[str] = Field([])
+    regex_match: list[Regex] = Field([])
+    regex_not_match: list[Regex] = Field([])
+
+    def grade(self, run: Run) -> Iterator[str]:
+        text, lower = run.text, run.text.lower()
+        subject = f"the answer {_shown(text)}"
+        missing = [word for word in self.contains if word.lower() not in lower]
+        missing += [word for word in self.contains_cs if word not in text]
+        yield from (f"{subject} lacks {word!r}" for word in missing)
+        present = [word for word in self.not_contains if word.lower() in lower]
+        present += [word for word in self.not_contains_cs if word in text]
+        yield from (f"{subject} contains {word!r}" for word in present)
+        if self.contains_any and not any(word.lower() in lower for word in self.contains_any):
+            yield f"{subject} contains none of {self.contains_any}"
+        yield from _mismatches(subject, text, self.regex_match, self.regex_not_match)
+
+
+class ContentPattern(Section):
+    """Patterns in one file, which must exist."""
+
+    closed = True
+    needs_one_of = ("must_match", "must_not_match")
+
+    path: RelativePath
+    must_match: list[Regex] = Field([])
+    must_not_match: list[Regex] = Field([])
+
+
+class Files(Grader):
+    """Files in the workspace."""
+
+    needs_one_of = ("must_exist", "must_not_exist", "content_patterns")
+
+    must_exist: list[RelativePath] = Field([])
+    must_not_exist: list[RelativePath] = Field([])
+    content_patterns: list[ContentPattern] = Field([])
+
+    def grade(self, run: Run) -> Iterator[str]:
+        # The live directory, because a bundle leaves some paths out, such as `.git`.
+        root = run.workspace
+        yield from (f"{p} does not exist" for p in self.must_exist if not (root / p).exists())
+        yield from (f"{p} exists" for p in self.must_not_exist if (root / p).exists())
+        for wanted in self.content_patterns:
+            if not (root / wanted.path).is_file():
+                yield f"there is no file {wanted.path} to match"
+                continue
+            text = (root / wanted.path).read_bytes().decode(errors="replace")
+            subject = f"{wanted.path}, which holds {_shown(text)},"
+            yield from _mismatches(subject, text, wanted.must_match, wanted.must_not_match)
+
+
+class JsonSchema(Grader):
+    """The agent's last message is JSON that a schema accepts."""
+
+    needs_one_of = exclusive = ("schema", "schema_file")
+    unsupported = dict.fromkeys(["extract_json"], "ask for JSON alone, or use the `text` grader")
+
+    inline: Schema | None = Field(None, alias="schema")
+    schema_file: Name | None = Field(None, description="Relative to the eval.")
+
+    _from_file: dict[str, Any] = PrivateAttr({})
+
+    def prepare(self, plan: Plan, admission: Admission) -> None:
+        from ebo_faults.source import schemas
+
+        if self.schema_file is not None:
+            root = admission.document(admission.base / self.schema_file, self.at("schema_file"))
+            try:
+                self._from_file = schemas.check(root)
+            except ValueError as error:
+                admission.report(root.mark, f"this {error}")
+
+    def grade(self, run: Run) -> Iterator[str]:
+        from ebo_faults.source import schemas
+
+        try:
+            value = json.loads(run.text, parse_constant=int)  # `int` refuses NaN, as JSON does.
+        except ValueError as error:
+            yield f"the answer {_shown(run.text)} is not JSON: {error}"
+        else:
+            yield from schemas.violations(self.inline or self._from_file, value)
+
+
+def _mismatches(subject: str, text: str, wanted: list[str], unwanted: list[str]) -> Iterator[str]:
+    yield from (f"{subject} does not match /{p}/" for p in wanted if not patterns.search(p, text))
+    yield from (f"{subject} matches /{p}/" for p in unwanted if patterns.search(p, text))
+
+
+def _shown(text: str) -> str:
+    return repr(text[:_SHOWN_CHARACTERS]) + ("..." if len(text) > _SHOWN_CHARACTERS else "")

@@ -1,0 +1,173 @@
+"""Graders of the tools that a run used."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from ebo_faults.source import patterns
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.fields import Count, Name, Regex
+from ebo_faults.source.nodes import Map
+from ebo_faults.source.problems import Problem
+from ebo_faults.source.section import Section
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.summaries import Tool
+from pytest_ebo.scenarios.graders.arguments import Condition
+from pytest_ebo.scenarios.graders.base import Grader
+
+# What evals written for waza call these kinds of tool.
+_WAZA_NAMES = {"shell": ("bash",), "read": ("view",), "write": ("create", "edit")}
+
+
+def _not_zero(limit: int) -> int:
+    if limit == 0:
+        raise ValueError("is ambiguous, as waza reads 0 as no limit; remove it, or use `max_calls`")
+    return limit
+
+
+Limit = Annotated[Count, AfterValidator(_not_zero)]
+
+
+def names(tool: Tool) -> set[str]:
+    """Everything that a file may call this tool, in lower case, so that it suits every harness."""
+    spellings = [tool.name, tool.kind, *_WAZA_NAMES.get(tool.kind, ())]
+    if tool.server:
+        server, own = tool.server, tool.name.removeprefix(f"mcp__{tool.server}__")
+        spellings += [own, f"{server}-{own}", f"{server}_{own}", f"mcp__{server}__{own}"]
+    return {spelling.lower() for spelling in spellings}
+
+
+def _is(name: str, tool: Tool) -> bool:
+    return name.lower() in names(tool)
+
+
+def _used(run: Run) -> str:
+    return ", ".join(tool.name for tool in run.tools) or "no tool"
+
+
+class _ToolUse(Grader):
+    required_tools: list[Name] = Field([])
+    forbidden_tools: list[Name] = Field([])
+
+    def grade(self, run: Run) -> Iterator[str]:
+        used = {name for tool in run.tools for name in names(tool)}
+        for name in self.required_tools:
+            if name.lower() not in used:
+                yield f"{name} was never used; the run used {_used(run)}"
+        yield from (f"{name} was used" for name in self.forbidden_tools if name.lower() in used)
+
+
+class Behavior(_ToolUse):
+    """Limits on a run's tools, tokens and time."""
+
+    needs_one_of = (
+        *("required_tools", "forbidden_tools"),
+        *("max_tool_calls", "max_tokens", "max_duration_ms"),
+    )
+    unsupported = dict.fromkeys(["max_iterations"], "use `max_tool_calls`")
+
+    max_tool_calls: Limit | None = Field(None, description="Of every tool, mocked or not.")
+    max_tokens: Limit | None = Field(None, description="Input and output together.")
+    max_duration_ms: Limit | None = None
+
+    def grade(self, run: Run) -> Iterator[str]:
+        yield from super().grade(run)
+        if self.max_tool_calls and len(run.tools) > self.max_tool_calls:
+            yield f"{len(run.tools)} tool calls, more than {self.max_tool_calls}: {_used(run)}"
+        if self.max_tokens:
+            read, written = run.usage.input_tokens, run.usage.output_tokens
+            if read is None or written is None:
+                yield f"{run.harness} reported no token counts to hold to `max_tokens`"
+            elif read + written > self.max_tokens:
+                yield f"{read + written} tokens, more than {self.max_tokens}"
+        if self.max_duration_ms and run.manifest.ended_at:
+            took = 1000 * (run.manifest.ended_at - run.manifest.started_at)
+            if took > self.max_duration_ms:
+                yield f"it took {took:.0f} ms, more than {self.max_duration_ms}"
+
+
+class Expectation(Section):
+    """At least one call of a tool, with arguments that meet every condition."""
+
+    closed = True
+
+    tool: Regex = Field(min_length=1, description="Searched for in the tool's names, in any case.")
+    args: dict[str, Condition] = Field({})
+
+    def failure(self, run: Run) -> str | None:
+        pattern = f"(?i){self.tool}"
+        calls = [t for t in run.tools if any(patterns.search(pattern, name) for name in names(t))]
+        if not calls:
+            return f"no tool matches /{self.tool}/; the run used {_used(run)}"
+        if any(self._fits(call) for call in calls):
+            return None
+        wanted, last = self.node["args"], calls[-1].input
+        return f"no call of /{self.tool}/ has the arguments {wanted}; the last had {last}"
+
+    def _fits(self, call: Tool) -> bool:
+        conditions = self.args.items()
+        return all(key in call.input and test.holds(call.input[key]) for key, test in conditions)
+
+
+class ToolCalls(_ToolUse):
+    """Which tools were called, how often, and with what."""
+
+    needs_one_of = ("required_tools", "forbidden_tools", "min_calls", "max_calls", "expect")
+
+    min_calls: Count = 0
+    max_calls: Count | None = None
+    expect: list[Expectation] = Field([])
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        yield from super().conflicts(node, admission)
+        least, most = node.get("min_calls"), node.get("max_calls")
+        if isinstance(least, int) and isinstance(most, int) and least > most:
+            yield Problem(node.at("min_calls"), "`min_calls` must not be above `max_calls`")
+
+    def grade(self, run: Run) -> Iterator[str]:
+        yield from super().grade(run)
+        count = len(run.tools)
+        if count < self.min_calls:
+            yield f"{count} tool calls, fewer than {self.min_calls}: {_used(run)}"
+        if self.max_calls is not None and count > self.max_calls:
+            yield f"{count} tool calls, more than {self.max_calls}: {_used(run)}"
+        yield from filter(None, (expectation.failure(run) for expectation in self.expect))
+
+
+class ActionSequence(Grader):
+    """The order of the tool calls."""
+
+    matching_mode: Literal["exact_match", "in_order_match", "any_order_match"]
+    expected_actions: list[Name] = Field(min_length=1)
+
+    def grade(self, run: Run) -> Iterator[str]:
+        if not self._matches(run.tools):
+            expected = ", ".join(self.expected_actions)
+            yield f"expected {expected} ({self.matching_mode}); the run used {_used(run)}"
+
+    def _matches(self, tools: list[Tool]) -> bool:
+        expected = self.expected_actions
+        if self.matching_mode == "exact_match":
+            return len(tools) == len(expected) and all(map(_is, expected, tools))
+        if self.matching_mode == "in_order_match":
+            rest = iter(tools)
+            return all(any(_is(name, tool) for tool in rest) for name in expected)
+        return _each_has_its_own(expected, tools)
+
+
+def _each_has_its_own(expected: list[str], tools: list[Tool]) -> bool:
+    """A tool has several names, so a general name must yield a call that a precise one needs."""
+    holder: dict[int, str] = {}
+
+    def claim(name: str, tried: set[int]) -> bool:
+        for index in sorted(range(len(tools)), key=holder.__contains__):
+            if index not in tried and _is(name, tools[index]):
+                tried.add(index)
+                if index not in holder or claim(holder[index], tried):
+                    holder[index] = name
+                    return True
+        return False
+
+    return all(claim(name, set()) for name in expected)

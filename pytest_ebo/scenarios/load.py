@@ -1,0 +1,177 @@
+"""Admits an eval with its tasks.
+
+There are three passes, and each must be clean before the next starts: the shape of the eval and
+task files; the tools in MCP fixture directories; then prompts, fixtures and graders.
+"""
+
+import glob
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ebo_faults.plan import Plan, ServerMock
+from ebo_faults.source import build
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.mocks import repeated
+from ebo_faults.source.nodes import Map, Node, Seq, refuse
+from ebo_faults.source.problems import Problem, SourceError, suggest
+from ebo_faults.source.versions import for_task, is_task, open_file
+from pytest_ebo.model.script import Script, ScriptStep
+from pytest_ebo.scenarios.case import Case
+from pytest_ebo.scenarios.checks import Graders, admit_checks
+from pytest_ebo.scenarios.format import Config, Eval, Task
+from pytest_ebo.scenarios.graders import BUILT_IN
+from pytest_ebo.scenarios.skills import find_skills
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """An admitted file. `plan` holds the eval's own mocks, and each case holds its task's."""
+
+    plan: Plan
+    cases: tuple[Case, ...]
+    warnings: list[Problem]
+    is_task: bool  # A task file, read without the mocks and graders of its eval.
+
+
+def load_scenario(
+    path: Path, graders: Graders = BUILT_IN, harnesses: Collection[str] | None = None
+) -> Scenario:
+    """Admit an eval or a task file. Raises SourceError."""
+    root, admission = open_file(path.absolute())
+    alone = is_task(root)
+    spec = Eval.admit(Map(root.mark) if alone else root, admission)
+    tasks = _admit_tasks(root, admission)
+    if harnesses is not None:
+        _check_harnesses(root, harnesses, admission)
+    admission.checkpoint()
+    assert spec is not None
+
+    inherited = build.servers(spec, admission)
+    servers = [_by_name(inherited, build.servers(task, branch)) for task, branch in tasks]
+    admission.checkpoint()
+
+    commands = build.commands(spec, admission)
+    plan = Plan(commands, inherited, tuple(admission.sources.values()))
+    cases = []
+    for (task, branch), own_servers in zip(tasks, servers, strict=True):
+        branch.sources = admission.sources | branch.sources
+        branch.unsupported += admission.unsupported
+        own = commands if task.command_mocks is None else build.commands(task, branch)
+        cases.append(_case(spec, task, Plan(own, own_servers), graders, branch))
+    admission.checkpoint()
+    if admission.unsupported and not cases:  # There is no test to fail in its name.
+        raise SourceError(admission.unsupported)
+    return Scenario(plan, tuple(cases), sorted(set(admission.problems)), alone)
+
+
+def _admit_tasks(root: Map, admission: Admission) -> list[tuple[Task, Admission]]:
+    nodes = [(root, admission.branch())] if is_task(root) else list(_task_nodes(root, admission))
+    admission.problems += repeated([node for node, _ in nodes], "id")
+    return [(task, branch) for node, branch in nodes if (task := Task.admit(node, branch))]
+
+
+def _task_nodes(root: Map, admission: Admission) -> Iterator[tuple[Map, Admission]]:
+    entries = root.get("tasks", Seq(root.mark))
+    if "tasks" in root and not (isinstance(entries, Seq) and entries):
+        admission.report(
+            root.at("tasks"), "`tasks` must be a list of globs or tasks, and not empty"
+        )
+        return
+    seen = {root.mark.path.resolve()}
+    for entry in entries.nodes:
+        if isinstance(entry.value, Map):
+            yield entry.value, for_task(root, admission, inline=True)
+            continue
+        for path in _matches(entry, admission):
+            if path.resolve() not in seen:
+                seen.add(path.resolve())
+                branch = for_task(root, admission, inline=False)
+                with admission.gathering():
+                    yield branch.document(path, entry.mark), branch
+
+
+def _matches(entry: Node, admission: Admission) -> list[Path]:
+    if not isinstance(entry.value, str) or not entry.value.isprintable():
+        admission.report(entry.mark, "this must be a glob, such as tasks/*.yaml, or a task")
+        return []
+    paths = [admission.base / name for name in glob.glob(entry.value, root_dir=admission.base)]
+    if not (files := sorted(path for path in paths if path != entry.mark.path)):
+        hint = "; `**` stands for one directory, like `*`" if "**" in entry.value else ""
+        admission.report(entry.mark, f"`{entry.value}` matches no task in {admission.base}{hint}")
+    return files
+
+
+def _check_harnesses(root: Map, known: Collection[str], admission: Admission) -> None:
+    config = root.get("config")
+    if isinstance(config, Map) and (node := config.nodes.get("harness")):
+        for item in node.value.nodes if isinstance(node.value, Seq) else [node]:
+            if isinstance(name := item.value, str) and name not in known:
+                admission.report(item.mark, f"unknown harness `{name}`; {suggest(name, known)}")
+
+
+def _by_name(
+    inherited: tuple[ServerMock, ...], own: tuple[ServerMock, ...]
+) -> tuple[ServerMock, ...]:
+    """A task's server replaces the eval's of that name, in its place. New names go last."""
+    return tuple({server.name: server for server in inherited + own}.values())
+
+
+def _case(spec: Eval, task: Task, plan: Plan, graders: Graders, admission: Admission) -> Case:
+    config = spec.config or Config.admit(Map(spec.node.mark), admission)
+    assert config is not None
+    for name in config.mcp_servers.keys() - {server.name for server in plan.servers}:
+        message = (
+            f"the live server `{name}` is not supported: list it in `mcp_mocks`, with `command`"
+        )
+        admission.report(config.at("mcp_servers"), message, "unsupported")
+    prompt, files = _prompt(task, admission), _files(task, admission)
+    checks = admit_checks([*spec.graders, *task.graders], task.expected, graders, plan, admission)
+    return Case(
+        task=task,
+        config=config,
+        plan=replace(plan, sources=tuple(admission.sources.values())),
+        prompt=prompt,
+        files=files,
+        script=_script(task, plan, admission),
+        skills=find_skills(spec, config, task, admission),
+        checks=checks,
+        unsupported=tuple(sorted(admission.unsupported)),
+    )
+
+
+def _prompt(task: Task, admission: Admission) -> str:
+    prompt, named_at = task.inputs.prompt or "", task.inputs.at("prompt_file")
+    if task.inputs.prompt_file is not None:
+        with admission.gathering():
+            prompt = admission.text(named_at.path.parent / task.inputs.prompt_file, named_at)
+            if not prompt.strip():
+                raise refuse(named_at, f"{task.inputs.prompt_file} is empty")
+    return prompt
+
+
+def _files(task: Task, admission: Admission) -> dict[str, bytes]:
+    files = {}
+    for file in task.inputs.files:
+        if file.content is not None:
+            files[file.path] = file.content.encode()
+            continue
+        with admission.gathering():
+            source = admission.base / task.context_dir / file.path
+            files[file.path] = admission.read(source, file.at("path"))
+    return files
+
+
+def _script(task: Task, plan: Plan, admission: Admission) -> tuple[ScriptStep, ...] | None:
+    if task.script is None:
+        return None
+    servers = [server.name for server in plan.servers]
+    for call in (item.mcp for item in task.script):
+        if call and call.server not in servers:
+            message = f"there is no MCP mock `{call.server}`; {suggest(call.server, servers)}"
+            admission.report(call.at("server"), message)
+    try:
+        return Script(item.step() for item in task.script).steps
+    except ValueError as error:
+        admission.report(task.at("script"), str(error))
+        return None
