@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 
 def pytest_ebo_harnesses() -> list[Harness]:
+    from pytest_ebo.harnesses.claude import Claude
     from pytest_ebo.harnesses.local import Local
 
-    return [Local()]
+    return [Claude(), Local()]

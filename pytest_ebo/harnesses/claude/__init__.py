@@ -1,0 +1,77 @@
+"""The `claude` harness: the Claude Code that the Agent SDK bundles, driven as the SDK drives it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.capture.config import Config
+from pytest_ebo.capture.harness import Harness, Runtime
+from pytest_ebo.capture.route import Credential
+from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.manifest import Terminal
+from pytest_ebo.evidence.profile import AVAILABLE, Hidden, Profile, partial, unsupported
+from pytest_ebo.evidence.projection import Journals
+from pytest_ebo.evidence.qualification import Gap
+from pytest_ebo.harnesses.claude import driver, mapping, protocol, runtime, tools
+from pytest_ebo.harnesses.claude.launch import OAUTH_TOKEN
+from pytest_ebo.harnesses.claude.records import RECORDS
+from pytest_ebo.model.script import Action, ToolCall
+from pytest_ebo.model.upstream import Upstream
+
+API_URL = "https://api.anthropic.com"
+
+# In the order in which Claude Code itself prefers them.
+_ROUTES = (
+    ("ANTHROPIC_AUTH_TOKEN", "auth-token", "authorization", "Bearer {}"),
+    ("ANTHROPIC_API_KEY", "api-key", "x-api-key", "{}"),
+    (OAUTH_TOKEN, "oauth", "authorization", "Bearer {}"),
+)
+
+
+class Claude(Harness):
+    name = "claude"
+    profile = Profile(
+        id="claude/v1",
+        capabilities={
+            **dict.fromkeys(("message", "tool", "context", "permission", "delegation"), AVAILABLE),
+            **dict.fromkeys(("runtime", "outcome", "parentage"), AVAILABLE),
+            "time": partial("only messages and tool results carry the runtime's own time"),
+            "model-request": unsupported("the stream shows replies, not requests"),
+            "artifact": unsupported("a file change shows only as the tool use that made it"),
+            "validation": unsupported("Claude Code does not say which commands are checks"),
+            **dict.fromkeys(("script", "cassette", "live", "commands", "mcp"), AVAILABLE),
+            **dict.fromkeys(("follow_ups", "max_turns", "tool_timeout", "retries"), AVAILABLE),
+            **dict.fromkeys(("skills", "project_config", "sandbox", "telemetry"), AVAILABLE),
+        },
+        required=("session", "hooks"),
+        hidden=(
+            Hidden(where={"type": "thinking"}, remove=("thinking", "signature")),
+            Hidden(where={"type": "redacted_thinking"}, remove=("data",)),
+        ),
+        id_fields=("session_id", "uuid", "tool_use_id", "parent_tool_use_id", "agent_id"),
+    )
+    records = RECORDS
+    placeholders = (".claude",)
+    credentials = f"ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or {OAUTH_TOKEN}"
+
+    def runtime(self, config: Config) -> Runtime:
+        return runtime.find_runtime()
+
+    async def drive(self, attempt: Attempt) -> Terminal:
+        return await driver.drive(attempt)
+
+    def project(self, journals: Journals) -> Iterable[Event | Gap]:
+        return mapping.project(journals)
+
+    def tool_call(self, action: Action, attempt: Attempt) -> ToolCall:
+        return tools.spell(action, attempt.workspace)
+
+    def native_type(self, frame: Mapping[str, Any]) -> str:
+        return protocol.native_type(dict(frame))
+
+    def credential(self, environ: Mapping[str, str], base_url: str | None) -> Credential | None:
+        for variable, route, header, form in _ROUTES:
+            if secret := environ.get(variable, "").strip():
+                headers = {header: form.format(secret)}
+                return Credential(route, Upstream(base_url or API_URL, headers, (secret,)))
+        return None

@@ -1,0 +1,125 @@
+"""The arguments and the environment that Claude Code starts with."""
+
+import json
+from typing import Any
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.harnesses.claude.records import CaptureProfile, Limits, Telemetry, ToolPolicy
+from pytest_ebo.harnesses.claude.runtime import SDK_VERSION
+from pytest_ebo.harnesses.claude.tools import mcp_name
+from pytest_ebo.model.endpoint import DUMMY_KEY
+
+OAUTH_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+
+# The sandbox holds only Bash. The file tools are held by what they are not allowed: beyond
+# the workspace, which `acceptEdits` opens, they may only read the home, where the skills are.
+_ALLOWED_IN_SANDBOX = ("Bash", "Skill", "Read(~/**)")
+_ALLOWED = ("Bash", "Skill", "Read", "Edit", "Write", "NotebookEdit")
+_WEB = ("WebFetch", "WebSearch")
+_SANDBOX = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
+
+
+def arguments(attempt: Attempt) -> list[str]:
+    """No `--system-prompt` is among them, so the stock one applies."""
+    request, limits = attempt.request, attempt.config.get(Limits) or Limits()
+    sources = ["user"] * bool(attempt.skills) + ["project", "local"] * bool(request.project_config)
+    options = {
+        **_tool_policy(attempt),
+        "max-turns": request.max_turns,
+        "max-budget-usd": limits.max_budget_usd,
+        "model": attempt.route.model,
+        "setting-sources": ",".join(sources),
+    }
+    servers = {"mcpServers": dict(attempt.mcp_servers)}
+    return [
+        *("--output-format", "stream-json", "--input-format", "stream-json", "--verbose"),
+        *(f"--{name}={value}" for name, value in options.items() if value is not None),
+        *("--settings", json.dumps(_settings(attempt))),
+        *(("--mcp-config", json.dumps(servers)) if attempt.mcp_servers else ()),
+        *("--strict-mcp-config", "--include-hook-events"),
+    ]
+
+
+def environment(attempt: Attempt) -> dict[str, str]:
+    credential = attempt.route.credential
+    key = OAUTH_TOKEN if credential and credential.name == "oauth" else "ANTHROPIC_API_KEY"
+    env = {
+        # What the SDK itself sets.
+        "CLAUDE_AGENT_SDK_VERSION": SDK_VERSION,
+        "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+        "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1",
+        "PWD": str(attempt.workspace),
+        # A deferred MCP tool has a schema hint appended to its errors, which no mock sent.
+        "ENABLE_TOOL_SEARCH": "false",
+        **attempt.env,
+        **_wiring(attempt),
+        key: DUMMY_KEY,
+    }
+    if timeout := attempt.request.tool_timeout:
+        env["MCP_TOOL_TIMEOUT"] = str(round(timeout * 1000))
+    return env | _telemetry(attempt)
+
+
+def _wiring(attempt: Attempt) -> dict[str, str]:
+    """What ties the runtime to this attempt's model and mocks."""
+    assert attempt.model_url
+    return {
+        "ANTHROPIC_BASE_URL": attempt.model_url,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": str(attempt.request.retries),
+        "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+        "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+        # Sourced before each of the agent's commands, and before none of the runtime's own.
+        "CLAUDE_ENV_FILE": str(attempt.shell_setup),
+    }
+
+
+def _settings(attempt: Attempt) -> dict[str, Any]:
+    """These outrank a project's settings, whose `env` would otherwise replace the wiring."""
+    settings: dict[str, Any] = {"env": _wiring(attempt)}
+    if attempt.sandbox:
+        settings["sandbox"] = _SANDBOX
+    return settings
+
+
+def _tool_policy(attempt: Attempt) -> dict[str, str | None]:
+    policy = attempt.config.get(ToolPolicy) or ToolPolicy()
+    allowed, mode = policy.allowed_tools, policy.permission_mode or "default"
+    if allowed is None:
+        allowed = [*(_ALLOWED_IN_SANDBOX if attempt.sandbox else _ALLOWED)]
+        allowed += _WEB if attempt.route.kind == "live" and not attempt.sandbox else ()
+        allowed += map(mcp_name, attempt.mcp_servers)
+        mode = policy.permission_mode or "acceptEdits"
+    return {
+        "tools": None if policy.tools is None else ",".join(policy.tools),
+        "allowedTools": ",".join(allowed) or None,
+        "disallowedTools": ",".join(policy.disallowed_tools) or None,
+        "permission-mode": mode,
+    }
+
+
+def telemetry_settings(attempt: Attempt) -> Telemetry:
+    profile = attempt.config.get(CaptureProfile)
+    return (profile and profile.telemetry) or Telemetry()
+
+
+def _telemetry(attempt: Attempt) -> dict[str, str]:
+    if not attempt.otlp_url:
+        return {}
+    settings, signals = telemetry_settings(attempt), attempt.request.signals
+    switches = {
+        "CLAUDE_CODE_ENABLE_TELEMETRY": True,
+        "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA": "traces" in signals,
+        "OTEL_LOG_USER_PROMPTS": settings.log_user_prompts,
+        "OTEL_LOG_TOOL_DETAILS": settings.log_tool_details,
+        "OTEL_LOG_TOOL_CONTENT": settings.log_tool_content,
+        "OTEL_LOG_RAW_API_BODIES": settings.log_raw_api_bodies,
+    }
+    intervals = (f"OTEL_{signal}_EXPORT_INTERVAL" for signal in ("LOGS", "METRIC", "TRACES"))
+    return {
+        **{name: "1" for name, on in switches.items() if on},
+        **{f"OTEL_{signal.upper()}_EXPORTER": "otlp" for signal in signals},
+        **dict.fromkeys(intervals, str(settings.export_interval_ms)),
+        "OTEL_EXPORTER_OTLP_ENDPOINT": settings.endpoint or attempt.otlp_url,
+        "OTEL_EXPORTER_OTLP_PROTOCOL": settings.protocol,
+    }
