@@ -12,13 +12,13 @@ from itertools import pairwise
 
 from ebo_faults.transport.root import is_mock_directory
 
-_OPERATORS = "();|&`\n"
+_OPERATORS = "();|&<>`\n"
 _SHELLS = {"sh", "bash", "dash", "zsh"}
 _LEAD_INS = {
     *("!", "{", "if", "then", "elif", "else", "while", "until", "do"),
     *("command", "env", "exec", "nice", "nohup", "setsid", "sudo", "time", "timeout", "xargs"),
 }
-_NOT_A_PROGRAM = re.compile(r"\w+=.*|-.*|[\d.]+[smhd]?|\d*[<>].*", re.DOTALL)
+_NOT_A_PROGRAM = re.compile(r"\w+=.*|-.*|[\d.]+[smhd]?", re.DOTALL)
 _COMMAND_OPTION = re.compile(r"-[a-z]*c")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _HERE_DOCUMENT = re.compile(r"<<-? *(['\"]?)(\w+)\1([^\n]*\n).*?^\t*\2$", re.DOTALL | re.MULTILINE)
@@ -48,10 +48,12 @@ def _simple_commands(line: str) -> list[list[str]]:
     commands: list[list[str]] = [[]]
     with suppress(ValueError):  # After an unclosed quote, nothing runs.
         for word in lexer:
-            if word and not word.strip(_OPERATORS):
-                commands.append([])
-            else:
+            if not word or word.strip(_OPERATORS):
                 commands[-1].append(word)
+            elif word.endswith(("<", ">", "<&", ">&")):
+                lexer.get_token()  # A redirection's target.
+            else:
+                commands.append([])
     return commands
 
 
