@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from pytest_ebo.errors import BundleError, EboError, RunFailed, SetupError
     from pytest_ebo.evidence.run import Run
     from pytest_ebo.model.script import cut, http_error, mcp, native, say, shell, think, write
+    from pytest_ebo.model.standalone import Model
     from pytest_ebo.plugin.agent import Agent
 
 __all__ = [
     "Agent",
     "BundleError",
     "EboError",
+    "Model",
     "Run",
     "RunFailed",
     "SetupError",
@@ -34,6 +36,7 @@ _HOMES = {
     "errors": ("BundleError", "EboError", "RunFailed", "SetupError"),
     "evidence.run": ("Run",),
     "model.script": ("cut", "http_error", "mcp", "native", "say", "shell", "think", "write"),
+    "model.standalone": ("Model",),
     "plugin.agent": ("Agent",),
 }
 

@@ -50,6 +50,8 @@ class Harness(ABC):
     """Names that its sandbox leaves, empty, at the top of the workspace."""
     credentials: ClassVar[str] = "a credential"
     """What `credential` looks for, in words that can follow "set"."""
+    volatile: ClassVar[Sequence[str]] = ()
+    """Patterns for text in its model requests that differs by day or host, which replay ignores."""
 
     @abstractmethod
     def runtime(self, config: Config) -> Runtime:

@@ -1,10 +1,11 @@
 """The cap on the tokens that a whole pytest run may spend on live models."""
 
 import threading
+from typing import Protocol
 
 
 class Budget:
-    """A running total and its cap. A subclass may keep the total elsewhere."""
+    """A running total and its cap."""
 
     def __init__(self, cap: int | None = None) -> None:
         self.cap = cap
@@ -22,3 +23,22 @@ class Budget:
         if self.cap is None or (spent := self.charge(0)) < self.cap:
             return None
         return f"The token cap is reached: {spent:,} spent of --ebo-max-tokens={self.cap}."
+
+
+class Channel(Protocol):
+    def send(self, item: int, /) -> None: ...
+
+    def receive(self) -> int: ...
+
+
+class RemoteBudget(Budget):
+    """A total kept at the far end of `channel`, which answers each charge with the new total."""
+
+    def __init__(self, cap: int | None, channel: Channel) -> None:
+        super().__init__(cap)
+        self._channel = channel
+
+    def charge(self, tokens: int) -> int:
+        with self._lock:
+            self._channel.send(tokens)
+            return self._channel.receive()

@@ -7,14 +7,13 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from pytest_ebo.evidence.secrets import Secrets
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.exchange import Exchange
 from pytest_ebo.model.http import Hangup, Request, Response, json_response
 from pytest_ebo.model.source import BYTES_PER_TOKEN, COUNT_TOKENS_PATH, ModelSource
 from pytest_ebo.model.upstream import Upstream
 from pytest_ebo.model.wire.base import MALFORMED, Json, Usage, Wire
-
-__all__ = ["Relay", "Upstream"]
 
 MAX_REPLY_BYTES = 64 * 2**20
 CONNECT_SECONDS = 30
@@ -34,9 +33,12 @@ class Relay(ModelSource):
     """Passes requests to `upstream`, and its replies back as they arrive, without the key."""
 
     kind = "live"
+    capped = False
+    """Whether a request was refused for the token cap."""
 
     def __init__(self, upstream: Upstream, budget: Budget | None = None) -> None:
-        self.upstream = upstream
+        self._upstream = upstream
+        self._secrets = Secrets(*upstream.secrets)
         self._budget = budget or Budget()
         self._client = httpx.AsyncClient(
             # How long a model may take is the attempt's business.
@@ -49,6 +51,7 @@ class Relay(ModelSource):
 
     async def answer(self, exchange: Exchange) -> Response:
         if reason := self._budget.exhausted():
+            self.capped = True
             exchange.session.over_budget(reason)
             return exchange.refuse(reason)
         try:
@@ -77,19 +80,19 @@ class Relay(ModelSource):
         headers = httpx.Headers(encoding="latin-1")
         for name in request.headers.keys() - _UNSENT_HEADERS:
             headers[name] = request.headers[name]
-        headers.update(self.upstream.headers)
-        url = httpx.URL(self.upstream.url(path)).copy_merge_params(request.query)
+        headers.update(self._upstream.headers)
+        url = httpx.URL(self._upstream.url(path)).copy_merge_params(request.query)
         outgoing = self._client.build_request("POST", url, headers=headers, content=content)
         return await self._client.send(outgoing, stream=True)
 
     def _unreachable(self, error: httpx.HTTPError) -> str:
-        host = urlsplit(self.upstream.base_url).hostname
+        host = urlsplit(self._upstream.base_url).hostname
         text = f"The relay could not reach {host}: {type(error).__name__}: {error}"
-        return self.upstream.redact(text.encode()).decode()
+        return self._secrets.scrub(text)
 
     def _headers(self, response: httpx.Response) -> dict[str, str]:
         return {
-            name: self.upstream.redact(value.encode()).decode()
+            name: self._secrets.scrub(value)
             for name, value in response.headers.items()
             if name.startswith(_RETURNED_HEADERS) and value.isascii()
         }
@@ -103,10 +106,10 @@ class Relay(ModelSource):
                     raise Hangup
                 head, newline, tail = chunk.rpartition(b"\n")
                 if newline:
-                    yield self.upstream.redact(bytes(held) + head + newline)
+                    yield self._secrets.scrub_bytes(bytes(held) + head + newline)
                     held.clear()
                 held += tail
-            yield self.upstream.redact(bytes(held))
+            yield self._secrets.scrub_bytes(bytes(held))
         except httpx.HTTPError as error:
             raise Hangup from error
         finally:

@@ -73,7 +73,7 @@ class Agent:
         __tracebackhide__ = True
         records = load_config(config, self._adapter.records)
         request = Request(prompt=prompt, files=files, **{**records.options(), **options})
-        route = self._models.route(script, records.model_id())
+        route = self._models.route(script, request, records.model_id())
         conditions = settle(self._adapter, request, records, route, self._faults.freeze())
 
         self._scratches.append(scratch := make_scratch())

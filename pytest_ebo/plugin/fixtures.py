@@ -1,4 +1,4 @@
-"""The `faults` and `agent` fixtures."""
+"""The `faults`, `agent` and `model` fixtures."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from ebo_faults import Faults
     from pytest_ebo.capture.harness import Harness
+    from pytest_ebo.model.standalone import Model
     from pytest_ebo.plugin.agent import Agent
 
 
@@ -59,3 +60,13 @@ def agent(request: pytest.FixtureRequest, ebo_harness: Harness, faults: Faults) 
     agent = Agent(ebo_harness, faults, request.node)
     yield agent
     agent.close()
+
+
+@pytest.fixture
+def model(request: pytest.FixtureRequest) -> Iterator[Model]:
+    """A scripted model on loopback, for an agent loop of your own."""
+    from pytest_ebo.model.standalone import scripted_model
+
+    trail = Trail.of(request.node)
+    with scripted_model() as trail.model:
+        yield trail.model

@@ -1,32 +1,108 @@
-"""Which model answers a run."""
+"""Which model answers a run: its script, the test's cassette, or a live one behind a gate."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_ebo.capture.harness import Harness
 from pytest_ebo.capture.route import Route
 from pytest_ebo.errors import SetupError
-from pytest_ebo.evidence.run import Run
-from pytest_ebo.model.script import ScriptStep
 from pytest_ebo.model.source import ScriptSource
+from pytest_ebo.plugin.gates import Gate
+from pytest_ebo.plugin.token_cap import budget_of
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from pytest_ebo.capture.harness import Harness
+    from pytest_ebo.capture.request import Request
+    from pytest_ebo.evidence.run import Run
+    from pytest_ebo.evidence.summaries import Usage
+    from pytest_ebo.model.script import ScriptStep
+    from pytest_ebo.plugin.cassettes import Cassette
 
 
 class ModelChoice:
-    """Gives each run of one test its route."""
+    """Gives each run of one test its route. A scripted run imports no relay and no cassette."""
 
     def __init__(self, item: pytest.Item, harness: Harness) -> None:
         self._item = item
         self._harness = harness
+        self._mode: str = item.config.getoption("ebo_model")
+        self._budget = budget_of(item.config)
+        self._runs = 0
 
-    def route(self, script: Sequence[ScriptStep] | None, pinned_model: str | None) -> Route:
+    def route(
+        self, script: Sequence[ScriptStep] | None, request: Request, pinned_model: str | None
+    ) -> Route:
         __tracebackhide__ = True
+        self._runs += 1
         profile = self._harness.profile
+        if self._mode != "offline" or self._item.get_closest_marker("live"):
+            return self._live(request, pinned_model)
         if not profile.supports("script"):
             pytest.skip(f"{self._harness.name} is live-only: {profile.capability('script').reason}")
-        if script is None:
-            raise SetupError("this run has no script")
-        return Route(ScriptSource(script))
+        if script is not None:
+            return Route(ScriptSource(script))
+        if not profile.supports("cassette"):
+            reason = profile.capability("cassette").reason
+            raise SetupError(
+                f"this run has no script, and {self._harness.name} needs one: {reason}"
+            )
+        return self._cassette.replay(self._runs, request.skills)
 
     def ended(self, route: Route, run: Run) -> None:
         """Take note of a sealed run."""
+        if route.source is None:
+            tokens = _tokens(run.usage)
+            # Work that cannot be counted must not be a way round the cap.
+            unknown = not tokens and run.terminal == "completed"
+            self._budget.charge((self._budget.cap or 0) if unknown else tokens)
+        if self._mode == "record" and run.terminal in ("failed", "interrupted"):
+            self._cassette.recording.spoil(f"a run ended as {run.terminal}")
+
+    @cached_property
+    def _cassette(self) -> Cassette:
+        from pytest_ebo.plugin.cassettes import Cassette
+
+        return Cassette(self._item, self._harness)
+
+    def _live(self, request: Request, pinned_model: str | None) -> Route:
+        __tracebackhide__ = True
+        from pytest_ebo.model.relay import Relay
+
+        name, gate = self._harness.name, self._open_gate()
+        model, credential = gate.model(pinned_model), gate.credential(self._harness)
+        if reason := self._budget.exhausted():
+            raise SetupError(reason)
+        upstream = credential.upstream
+        if self._mode != "record":
+            return Route(upstream and Relay(upstream, self._budget), model, credential)
+        if upstream is None:
+            raise SetupError(
+                f"{name} cannot be recorded on its {credential.name} route, which goes straight to "
+                "the provider. Only what passes through the relay, with an API key, can be."
+            )
+        recorder = self._cassette.recorder(upstream, self._budget, model, request.skills)
+        return Route(recorder, model, credential)
+
+    def _open_gate(self) -> Gate:
+        __tracebackhide__ = True
+        name, profile = self._harness.name, self._harness.profile
+        if not profile.supports("live"):
+            pytest.skip(f"{name} has no live model: {profile.capability('live').reason}")
+        if (gate := Gate(name)).is_open:
+            return gate
+        if self._mode == "offline":
+            pytest.skip(f"live: set {gate.flag}=1 to run it")
+        raise SetupError(
+            f"--ebo-model={self._mode} asks for a real model, but the gate for {name} is closed. "
+            f"Set {gate.flag}=1 and {gate.model_variable}, or choose others with --ebo-harness."
+        )
+
+
+def _tokens(usage: Usage) -> int:
+    parts = usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens
+    return usage.total_tokens or sum(filter(None, (*parts, usage.output_tokens)))

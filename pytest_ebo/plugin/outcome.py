@@ -75,10 +75,11 @@ def bundles_of(report: object) -> list[str]:
 
 def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
     trail = item.stash.get(TRAIL, None)
-    if trail is None or trail.faults is None:
+    if trail is None:
         return []
-    problems = trail.faults.problems(final=final)
-    if not trail.bundles and trail.faults.plan.names:
+    scripted = filter(None, (trail.faults, trail.model))
+    problems = [problem for each in scripted for problem in each.problems(final=final)]
+    if trail.faults and not trail.bundles and trail.faults.plan.names:
         _seal_mocks_only(trail)
     return problems
 

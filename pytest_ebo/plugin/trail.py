@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from ebo_faults import Faults
     from pytest_ebo.evidence.manifest import Origin
+    from pytest_ebo.model.standalone import Model
 
 TRAIL = pytest.StashKey["Trail"]()
 MAX_NAME_LENGTH = 120
@@ -29,6 +30,7 @@ class Trail:
         self.directory = bundle_root(item.config) / (name[-MAX_NAME_LENGTH:].lstrip("-.") or "test")
         self.bundles: list[Path] = []
         self.faults: Faults | None = None
+        self.model: Model | None = None
         self._nodeid = item.nodeid
 
     @classmethod

@@ -8,9 +8,9 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from pytest_ebo.model.endpoint import serve
-from pytest_ebo.model.relay import Upstream
 from pytest_ebo.model.script import ToolCall
 from pytest_ebo.model.source import Session
+from pytest_ebo.model.upstream import Upstream
 from tests.model.clients import CLIENTS
 from tests.model.upstream import KEY
 

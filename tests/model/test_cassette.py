@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -18,18 +19,18 @@ from pytest_ebo.model.cassette.recorder import Recorder
 from pytest_ebo.model.http import Response
 from pytest_ebo.model.script import http_error, native, say, think
 from pytest_ebo.model.wire import WIRES
-from tests.model.clients import Answer, Completions, Messages, Responses
+from tests.model.clients import CLIENTS, Answer
 from tests.model.support import every_api, keyed, served
 from tests.model.upstream import KEY, serving, upstream
 
 GOLDEN = Path(__file__).parents[2] / "fixtures" / "cassette-v1.yaml"
-VOLATILE = [r"^Today is (.+)\.$"]
+MASKS = partial(Masks, volatile=[r"^Today is (.+)\.$"])
 THEN, NOW = Path("/srv/monday/work"), Path('/srv/Tuesday é "2"/work')
 MESSAGES, _, CHAT = WIRES
 
 
-def player(take, files=None):
-    return Player(take, files or {}, VOLATILE, "the cassette", "Record it again.")
+def player(take, skills=None):
+    return Player(take, skills or {}, MASKS, "the cassette", "Record it again.")
 
 
 def record(connect):
@@ -42,7 +43,7 @@ def record(connect):
     ]
     with (
         upstream(*steps) as provider,
-        served(Recorder(keyed(provider.url), Budget(), take, VOLATILE), workspace=THEN) as relay,
+        served(Recorder(keyed(provider.url), Budget(), take, MASKS), workspace=THEN) as relay,
         connect(relay.url) as chat,
     ):
         with pytest.raises(chat.errors.InternalServerError):
@@ -71,10 +72,7 @@ def test_a_recording_replays_elsewhere_on_another_day(connect, tmp_path):
 
 
 def test_the_golden_cassette_is_what_is_written_and_still_replays(tmp_path):
-    clients = [
-        lambda url, client=client: client(url, stream=True)
-        for client in (Messages, Responses, Completions)
-    ]
+    clients = [partial(client, stream=True) for client in CLIENTS]
     file.save(tmp_path / "new.yaml", [record(connect) for connect in clients])
 
     assert (tmp_path / "new.yaml").read_text() == GOLDEN.read_text()
@@ -88,10 +86,10 @@ def test_a_cassette_saved_on_windows_is_the_same(tmp_path):
     assert file.load(copy) == file.load(GOLDEN)
 
 
-def take_of(*conversations, files=None):
+def take_of(*conversations, skills=None):
     reply = CHAT.compose([say("ok")], 1)
     exchanges = [file.Recorded(CHAT, [Sent(*s) for s in sent], reply) for sent in conversations]
-    return file.Take("m", files or {}, exchanges)
+    return file.Take("m", skills or {}, exchanges)
 
 
 def problems(source, *conversations):
@@ -139,9 +137,9 @@ def test_a_difference_deep_in_a_long_line_is_shown():
 
 
 def test_a_changed_skill_is_drift_even_if_the_model_never_read_it():
-    source = player(take_of([ASK], files={"a/SKILL.md": "1"}), files={"a/SKILL.md": "2"})
+    source = player(take_of([ASK], skills={"release": "1"}), skills={"release": "2"})
 
-    assert "Changed since the recording: a/SKILL.md" in problems(source, [ASK])
+    assert "The skill release is not as it was recorded" in problems(source, [ASK])
 
 
 def test_subagents_may_ask_in_any_order():
@@ -178,7 +176,7 @@ def recorded_from(*events):
 
     take = file.Take("m", {})
     with serving(handler) as url:
-        source = Recorder(keyed(url), Budget(), take, [])
+        source = Recorder(keyed(url), Budget(), take, MASKS)
         return problems(source, [ASK]), take.exchanges
 
 

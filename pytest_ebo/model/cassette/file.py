@@ -44,10 +44,10 @@ class Recorded:
 
 @dataclass
 class Take:
-    """The exchanges of one `agent.run`, and the digests of the skill and project files it had."""
+    """The exchanges of one `agent.run`, and the digests of the skills that it had."""
 
     model: str
-    files: dict[str, str]
+    skills: dict[str, str]
     exchanges: list[Recorded] = field(default_factory=list)
 
 
@@ -62,7 +62,7 @@ class _Exchange(Section):
 class _Run(Section):
     closed: ClassVar[bool] = True
     model: str
-    files: dict[str, str] = Field(default_factory=dict)
+    skills: dict[str, str] = Field(default_factory=dict)
     exchanges: list[_Exchange]
 
 
@@ -83,7 +83,7 @@ def load(path: Path) -> list[Take]:
     admission.checkpoint()
     assert cassette is not None
     return [
-        Take(run.model, run.files, list(_read_exchanges(run, cassette.appendix)))
+        Take(run.model, run.skills, list(_read_exchanges(run, cassette.appendix)))
         for run in cassette.runs
     ]
 
@@ -94,7 +94,7 @@ def save(path: Path, takes: list[Take]) -> None:
     runs = [
         {
             "model": take.model,
-            **({"files": take.files} if take.files else {}),
+            **({"skills": take.skills} if take.skills else {}),
             "exchanges": list(_write_exchanges(take.exchanges, appendix)),
         }
         for take in takes

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from pytest_ebo.model.wire.base import Json, Wire
 
@@ -91,6 +91,10 @@ class Masks:
         described = self.hide({key: tool[key] for key in tool.keys() - {"cache_control"}})
         digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
         return f"{name} (definition {digest[:8]})"
+
+
+MasksFor: TypeAlias = Callable[[Mapping[str, Path]], Masks]
+"""Makes the masks, once the attempt's paths are known."""
 
 
 def _ignore(match: re.Match[str]) -> str:

@@ -1,10 +1,10 @@
 """The model source that replays a take, for as long as the requests are the recorded ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from pytest_ebo.model.cassette.file import Take
-from pytest_ebo.model.cassette.masks import Masks, Sent
+from pytest_ebo.model.cassette.masks import Masks, MasksFor, Sent
 from pytest_ebo.model.exchange import Exchange
 from pytest_ebo.model.http import Response
 from pytest_ebo.model.source import ModelSource, NoAnswer
@@ -32,18 +32,18 @@ class Player(ModelSource):
     kind = "cassette"
 
     def __init__(
-        self, take: Take, files: Mapping[str, str], volatile: Iterable[str], name: str, remedy: str
+        self, take: Take, skills: Mapping[str, str], masks_for: MasksFor, name: str, remedy: str
     ) -> None:
         self._unused = dict(enumerate(take.exchanges, 1))
         self._total = len(take.exchanges)
-        self._changed_files = sorted({path for path, _ in files.items() ^ take.files.items()})
-        self._volatile = volatile
+        self._changed_skills = sorted({name for name, _ in skills.items() ^ take.skills.items()})
+        self._masks_for = masks_for
         self._name = name
         self._remedy = remedy
         self._masks: Masks | None = None
 
     async def answer(self, exchange: Exchange) -> Response:
-        self._masks = self._masks or Masks(exchange.session.paths, self._volatile)
+        self._masks = self._masks or self._masks_for(exchange.session.paths)
         try:
             sent = self._masks.request(exchange.wire, exchange.body)
         except MALFORMED as error:
@@ -57,8 +57,8 @@ class Player(ModelSource):
     def left_over(self) -> list[str]:
         if self._unused:
             return [self._complain(f"{len(self._unused)} of {self._total} replies were not used.")]
-        if self._changed_files:
-            return [self._complain("it was recorded with other skill or project files.")]
+        if self._changed_skills:
+            return [self._complain("it was recorded with other skills.")]
         return []
 
     def _mismatch(self, exchange: Exchange, sent: list[Sent]) -> str:
@@ -71,7 +71,7 @@ class Player(ModelSource):
         return f"exchange {number} {_difference(recorded.sent, sent)}"
 
     def _complain(self, problem: str) -> str:
-        changed = [f"Changed since the recording: {path}" for path in self._changed_files]
+        changed = [f"The skill {name} is not as it was recorded." for name in self._changed_skills]
         return "\n".join(
             [f"The run does not match {self._name}: {problem}", *changed, self._remedy]
         )

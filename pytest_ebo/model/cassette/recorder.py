@@ -1,34 +1,32 @@
 """A relay that also keeps a take of what the model said."""
 
 import json
-from collections.abc import Iterable
 
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.cassette.file import Recorded, Take
-from pytest_ebo.model.cassette.masks import Masks, Sent
+from pytest_ebo.model.cassette.masks import Masks, MasksFor, Sent
 from pytest_ebo.model.exchange import Exchange
-from pytest_ebo.model.relay import Relay, Upstream
+from pytest_ebo.model.relay import Relay
+from pytest_ebo.model.upstream import Upstream
 from pytest_ebo.model.wire.base import Json
 
 
 class Recorder(Relay):
     """Adds each whole reply to `take`. A request that failed is left out, as its retry is kept."""
 
-    def __init__(
-        self, upstream: Upstream, budget: Budget, take: Take, volatile: Iterable[str]
-    ) -> None:
+    def __init__(self, upstream: Upstream, budget: Budget, take: Take, masks_for: MasksFor) -> None:
         super().__init__(upstream, budget)
-        self._take = take
-        self._volatile = volatile
+        self.take = take
+        self._masks_for = masks_for
         self._masks: Masks | None = None
 
     def replied(self, exchange: Exchange, reply: Json) -> None:
-        self._masks = self._masks or Masks(exchange.session.paths, self._volatile)
+        self._masks = self._masks or self._masks_for(exchange.session.paths)
         sent = self._masks.request(exchange.wire, exchange.body)
         essence = self._masks.hide(exchange.wire.essence(reply))
         # Once more, since a key that was split between a stream's events is whole again here.
-        sent, essence = json.loads(self.upstream.redact(json.dumps([sent, essence]).encode()))
-        self._take.exchanges.append(Recorded(exchange.wire, [Sent(*s) for s in sent], essence))
+        sent, essence = json.loads(self._secrets.scrub(json.dumps([sent, essence])))
+        self.take.exchanges.append(Recorded(exchange.wire, [Sent(*s) for s in sent], essence))
 
     def malformed(self, exchange: Exchange, error: Exception) -> None:
         self.failure = (

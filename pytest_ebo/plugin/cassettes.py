@@ -1,0 +1,147 @@
+"""A test's cassette: where it is, how its runs are recorded, and how they are replayed."""
+
+import hashlib
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from ebo_faults.source import SourceError
+from pytest_ebo.capture.harness import Harness
+from pytest_ebo.capture.request import StrPath
+from pytest_ebo.capture.route import Route
+from pytest_ebo.capture.skills import read_skill
+from pytest_ebo.errors import SetupError
+from pytest_ebo.model.budget import Budget
+from pytest_ebo.model.cassette import file
+from pytest_ebo.model.cassette.masks import Masks
+from pytest_ebo.model.cassette.player import Player
+from pytest_ebo.model.cassette.recorder import Recorder
+from pytest_ebo.model.upstream import Upstream
+from pytest_ebo.plugin.gates import Gate
+from pytest_ebo.plugin.live import RECORDING
+
+MAX_NAME_LENGTH = 120
+
+
+def cassette_path(item: pytest.Item, harness: str) -> Path:
+    """`cassettes/<module>/<test>.<harness>.yaml`, beside the test. Its trials share one."""
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    name = ".".join([*classes, getattr(item, "originalname", item.name)])
+    if callspec := getattr(item, "callspec", None):
+        ids = f"-{callspec.id}-".replace(f"-{harness}-", "-", 1)
+        if "ebo_trial" in callspec.params:
+            ids = re.sub(r"-trial\d+-", "-", ids, count=1)
+        name += ids[:-1]
+    safe = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII)[:MAX_NAME_LENGTH]
+    if safe != name:
+        safe += f"-{_digest(name)[:8]}"
+    return item.path.parent / "cassettes" / item.path.stem / f"{safe}.{harness}.yaml"
+
+
+class Recording:
+    """The takes of a test that is being recorded."""
+
+    def __init__(self, path: Path) -> None:
+        self.recorders: list[Recorder] = []
+        self._path = path
+        self._spoiled: str | None = None
+
+    def spoil(self, reason: str) -> None:
+        """Leave the cassette as it is."""
+        self._spoiled = self._spoiled or reason
+
+    def conclude(self) -> str:
+        """Save the takes if they are sound, and say what was done."""
+        name = os.path.relpath(self._path)
+        if any(recorder.failure or recorder.capped for recorder in self.recorders):
+            self.spoil("a run was cut short")
+        if not any(recorder.take.exchanges for recorder in self.recorders):
+            self.spoil("the model never replied")
+        if self._spoiled:
+            return f"did not record {name}: {self._spoiled}"
+        try:
+            file.save(self._path, [recorder.take for recorder in self.recorders])
+        except (OSError, SourceError) as error:
+            raise SetupError(f"cannot save the cassette {name}: {error}") from None
+        return f"recorded {name}"
+
+
+class Cassette:
+    """The cassette of one test on one harness. It holds a take for each `agent.run`, in order."""
+
+    def __init__(self, item: pytest.Item, harness: Harness) -> None:
+        self._item = item
+        self._harness = harness
+        self._path = cassette_path(item, harness.name)
+        self._name = os.path.relpath(self._path)
+
+    @property
+    def recording(self) -> Recording:
+        return self._item.stash.setdefault(RECORDING, Recording(self._path))
+
+    def recorder(
+        self, upstream: Upstream, budget: Budget, model: str, skills: Iterable[StrPath]
+    ) -> Recorder:
+        """A source for the next run, which records it."""
+        recorder = Recorder(upstream, budget, file.Take(model, _digests(skills)), self._masks)
+        self.recording.recorders.append(recorder)
+        return recorder
+
+    def replay(self, number: int, skills: Iterable[StrPath]) -> Route:
+        """The route for the test's run `number`, counted from 1."""
+        __tracebackhide__ = True
+        if number > len(self._takes):
+            raise SetupError(
+                f"this is run {number} of the test, and {self._name} holds {len(self._takes)}.\n"
+                f"Record it again with: {self._command()}"
+            )
+        take = self._takes[number - 1]
+        remedy = f"If the change is intended, record it again with: {self._command(take.model)}"
+        return Route(Player(take, _digests(skills), self._masks, self._name, remedy), take.model)
+
+    @cached_property
+    def _takes(self) -> list[file.Take]:
+        __tracebackhide__ = True
+        if not self._path.exists():
+            raise SetupError(
+                f"this run has no script, and the test has no cassette at {self._name}.\n"
+                f"Pass script=[...], or record one with: {self._command()}"
+            )
+        try:
+            return file.load(self._path)
+        except SourceError as error:
+            raise SetupError(f"{error}\nMend it, or record it with: {self._command()}") from None
+
+    def _masks(self, attempt_paths: Mapping[str, Path]) -> Masks:
+        config = self._item.config
+        paths = {**attempt_paths, "project": config.rootpath, "user": Path.home()}
+        if sys.prefix != sys.base_prefix:
+            paths["venv"] = Path(sys.prefix)
+        if tmp_path := getattr(self._item, "funcargs", {}).get("tmp_path"):
+            paths["tmp_path"] = tmp_path
+        return Masks(paths, [*self._harness.volatile, *config.getini("ebo_cassette_ignore")])
+
+    def _command(self, model: str = "MODEL") -> str:
+        gate = Gate(self._harness.name)
+        test = self._item.config.cwd_relative_nodeid(self._item.nodeid)
+        return (
+            f"{gate.flag}=1 {gate.model_variable}={shlex.quote(model)} "
+            f"pytest --ebo-model=record --ebo-harness={self._harness.name} {shlex.quote(test)}"
+        )
+
+
+def _digests(skills: Iterable[StrPath]) -> dict[str, str]:
+    return {
+        skill.name: _digest((skill.directory / "SKILL.md").read_text(encoding="utf-8-sig"))[:16]
+        for skill in map(read_skill, skills)
+    }
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

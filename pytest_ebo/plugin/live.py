@@ -1,0 +1,85 @@
+"""The options and the marker that choose a live model, and when a recording is kept."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_ebo.plugin.selection import harness_of, installed_harnesses
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+    from pytest_ebo.plugin.cassettes import Recording
+
+RECORDING: pytest.StashKey[Recording] = pytest.StashKey()
+_NOTE_PROPERTY = "ebo_recording"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("ebo").addoption(
+        "--ebo-model",
+        choices=("offline", "live", "record"),
+        default="offline",
+        help="offline (default): the script, else the test's cassette. live: ask a real model. "
+        "record: ask it, and save a cassette. The last two need the harness's gate",
+    )
+    parser.addini(
+        "ebo_cassette_ignore",
+        "regular expressions for text that may differ between a recording and its replay",
+        type="linelist",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "live: ask a real model; skipped unless EBO_LIVE_<HARNESS>_CAPTURE_SMOKE=1"
+    )
+    for pattern in config.getini("ebo_cassette_ignore"):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise pytest.UsageError(f"ebo_cassette_ignore: `{pattern}`: {error}") from None
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Skip before any fixture is set up. A test with no harness waits for any gate to open."""
+    if item.get_closest_marker("live") and item.config.getoption("ebo_model") == "offline":
+        from pytest_ebo.plugin.gates import Gate
+
+        harness = harness_of(item)
+        names = [harness] if harness else installed_harnesses(item.config.pluginmanager)
+        if not any(Gate(name).is_open for name in names):
+            flag = Gate(harness).flag if harness else "EBO_LIVE_<HARNESS>_CAPTURE_SMOKE"
+            raise pytest.skip.Exception(f"live: set {flag}=1 to run it", _use_item_location=True)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Save a recording only once the test, its mocks and its teardown have all passed."""
+    report = yield
+    if (recording := item.stash.get(RECORDING, None)) is None:
+        return report
+    if call.excinfo or not report.passed:
+        recording.spoil("the test did not pass")
+    if call.when == "teardown":
+        from pytest_ebo.errors import SetupError
+
+        del item.stash[RECORDING]
+        try:
+            report.user_properties.append((_NOTE_PROPERTY, recording.conclude()))
+        except SetupError as error:
+            report.outcome, report.longrepr = "failed", str(error)
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            for name, note in getattr(report, "user_properties", ()):
+                if name == _NOTE_PROPERTY:
+                    terminalreporter.write_line(f"ebo: {note}")
