@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskStatus
 
 HELD = (signal.SIGINT, signal.SIGTERM)
@@ -38,3 +39,4 @@ async def deferred_signals(on_signal: Callable[[signal.Signals], None]) -> Async
                 signal.signal(number, handler)
         if caught:
             signal.raise_signal(caught[0])
+            await anyio.lowlevel.checkpoint()  # An event loop's own handler only cancels.
