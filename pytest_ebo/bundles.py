@@ -1,11 +1,50 @@
-"""Opening a bundle."""
+"""Opening a bundle. The installed harnesses help with a killed or a foreign one."""
 
+from __future__ import annotations
+
+import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from pytest_ebo.errors import BundleError
+from pytest_ebo.evidence.manifest import MANIFEST
 from pytest_ebo.evidence.run import Run
+
+if TYPE_CHECKING:
+    from pytest_ebo.capture.harness import Harness
 
 
 def open_bundle(path: str | os.PathLike[str]) -> Run:
     """Open the bundle in the directory `path`, read-only."""
-    return Run(Path(path))
+    directory = Path(path)
+    try:
+        run = Run(directory)
+    except BundleError:
+        if foreign := _open_foreign(directory):
+            return foreign
+        raise
+    setting = run.manifest.setting
+    if setting and not run.manifest.seal:
+        harness = _harnesses().get(setting.harness)
+        if harness and harness.profile.id == setting.profile.id:
+            return Run(directory, mapper=harness.project)
+    return run
+
+
+def _open_foreign(directory: Path) -> Run | None:
+    try:
+        manifest = json.loads((directory / MANIFEST).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    if not isinstance(manifest, dict) or "format" in manifest:
+        return None
+    opened = (harness.open_foreign(directory, manifest) for harness in _harnesses().values())
+    return next(filter(None, opened), None)
+
+
+def _harnesses() -> dict[str, Harness]:
+    from pytest_ebo.plugin import installed_plugins
+    from pytest_ebo.plugin.selection import installed_harnesses
+
+    return installed_harnesses(installed_plugins())

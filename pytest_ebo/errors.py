@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from pytest_ebo.evidence.run import Run
 
 
@@ -22,6 +24,25 @@ class HarnessError(EboError):
 
 class BundleError(EboError):
     """A bundle cannot be written or read, or lacks the evidence that was asked for."""
+
+
+class Problem(NamedTuple):
+    """What is wrong with one file of a bundle."""
+
+    file: str
+    message: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+
+
+class ExportRefused(BundleError):
+    """A bundle could not be made safe to share, so nothing was written."""
+
+    def __init__(self, bundle: object, problems: Sequence[Problem]) -> None:
+        super().__init__("\n  ".join([f"{bundle} was not exported:", *map(str, problems)]))
+        self.problems = problems
 
 
 class RunFailed(EboError, AssertionError):

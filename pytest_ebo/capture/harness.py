@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pytest_ebo.capture.config import Config, ConfigRecord
     from pytest_ebo.capture.route import Credential
     from pytest_ebo.evidence.events import Event
+    from pytest_ebo.evidence.foreign import ForeignRun
     from pytest_ebo.evidence.manifest import Terminal
     from pytest_ebo.evidence.profile import Profile
     from pytest_ebo.evidence.projection import Journals
@@ -78,6 +79,10 @@ class Harness(ABC):
 
     def credential(self, environ: Mapping[str, str], base_url: str | None) -> Credential | None:
         """The way into a live model. It is asked for only behind an open gate."""
+        return None
+
+    def open_foreign(self, path: Path, manifest: Mapping[str, Any]) -> ForeignRun | None:
+        """Open a bundle that another tool made of this runtime, if `manifest` is of one."""
         return None
 
     def diagnose(self) -> Iterable[Diagnosis]:

@@ -10,6 +10,8 @@ tool use     `operation` is the native call id, shared by the events of one use.
 usage        attribute `usage` is `cumulative` (for its session) or `increment`, beside the
              counts that were reported, under the names of `Usage`
 retry        family `runtime`, attribute `retry` true
+relations    `parent` and `related` hold the ids of other events
+order        events are written so that it never falls within a domain
 """
 
 from collections.abc import Mapping

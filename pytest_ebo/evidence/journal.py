@@ -64,15 +64,17 @@ class Record:
         )
 
 
-def read_journal(path: Path, artifact: str) -> Iterator[Record]:
+def read_journal(
+    path: Path, artifact: str, parse: Callable[[str, int, bytes], Record] = Record.parse
+) -> Iterator[Record]:
     """Stream the records of a journal. A kill may have torn the last line; that is no record."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if not line.endswith(b"\n"):
                 return
             try:
-                yield Record.parse(artifact, number, line)
-            except (ValueError, KeyError, TypeError) as error:
+                yield parse(artifact, number, line)
+            except (ValueError, KeyError, TypeError, RecursionError) as error:
                 raise BundleError(f"{path}:{number}: not a journal record ({error})") from None
 
 

@@ -11,7 +11,8 @@ State = Literal["completed", "failed", "stopped", "interrupted"]
 ModelSourceKind = Literal["script", "cassette", "live"]
 Kind = Literal[
     "native", "model", "telemetry", "calls",  # journals
-    "request", "plan", "source", "tree", "contents", "events", "report",
+    "request", "plan", "source", "tree", "contents", "events", "report", "export",
+    "foreign",  # a file of another tool's bundle
 ]  # fmt: skip
 
 

@@ -38,7 +38,7 @@ def project(bundle: BundleWriter, profile: Profile, mapper: Mapper) -> list[Unma
 def _write_events(bundle: BundleWriter, mapper: Mapper) -> set[tuple[str, int]]:
     mapped: set[tuple[str, int]] = set()
     with bundle.place("events.jsonl").open("xb") as events:
-        for found in _guarded(mapper, bundle.records):
+        for found in guarded(mapper, bundle.records):
             if isinstance(found, Gap):
                 bundle.gap(found.code, found.detail)
             else:
@@ -48,7 +48,7 @@ def _write_events(bundle: BundleWriter, mapper: Mapper) -> set[tuple[str, int]]:
     return mapped
 
 
-def _guarded(mapper: Mapper, journals: Journals) -> Iterator[Event | Gap]:
+def guarded(mapper: Mapper, journals: Journals) -> Iterator[Event | Gap]:
     """A record of a shape that the mapper did not expect must not cost us the bundle."""
     try:
         yield from mapper(journals)

@@ -17,6 +17,7 @@ from pytest_ebo.evidence.encoding import Document, resolve
 from pytest_ebo.evidence.events import Event
 from pytest_ebo.evidence.journal import Record, Reference, read_journal
 from pytest_ebo.evidence.manifest import MANIFEST, Manifest, ModelSourceKind, State
+from pytest_ebo.evidence.projection import Mapper, guarded
 from pytest_ebo.evidence.qualification import CaptureReport, Gap, Qualification, Receipt, Signal
 from pytest_ebo.evidence.summaries import Tool, Usage, text_of, tools_from, usage_from
 from pytest_ebo.evidence.tree import Change, Entry, Outcome, member_name
@@ -29,9 +30,17 @@ MAX_LINK_HOPS = 40
 class Run:
     """One attempt, read from its bundle."""
 
-    def __init__(self, path: Path, workspace: Path | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        workspace: Path | None = None,
+        *,
+        manifest: Manifest | None = None,
+        mapper: Mapper | None = None,
+    ) -> None:
         self.path = path
-        self.manifest = _load(Manifest, path / MANIFEST)
+        self.manifest = manifest or _load(Manifest, path / MANIFEST)
+        self._mapper = mapper
         self._artifacts = {artifact.id: artifact for artifact in self.manifest.artifacts}
         self._offsets: dict[str, list[int]] = {}
         self._workspace = workspace
@@ -80,10 +89,15 @@ class Run:
 
     @cached_property
     def events(self) -> list[Event]:
-        if not self.has("events"):
-            return []
-        with self.file("events").open("rb") as lines:
-            return [Event.from_bytes(line) for line in lines]
+        return list(self.stream_events())
+
+    def stream_events(self) -> Iterator[Event]:
+        """The events, one at a time. Those of a killed attempt are projected now."""
+        if self.has("events"):
+            with self.file("events").open("rb") as lines:
+                yield from map(Event.from_bytes, lines)
+        elif self._mapper:
+            yield from (e for e in guarded(self._mapper, self.records) if isinstance(e, Event))
 
     @cached_property
     def tools(self) -> list[Tool]:
@@ -168,7 +182,11 @@ class Run:
     def records(self, artifact: str = "session") -> Iterator[Record]:
         """Stream the records of a journal."""
         if self.has(artifact):
-            yield from read_journal(self.file(artifact), artifact)
+            yield from read_journal(self.file(artifact), artifact, self.parse)
+
+    def parse(self, artifact: str, number: int, line: bytes) -> Record:
+        """Read one line of a journal."""
+        return Record.parse(artifact, number, line)
 
     def record(self, reference: Reference) -> Record:
         """The native record that `reference` names, checked against its digest."""
@@ -178,7 +196,7 @@ class Run:
                 self._offsets[reference.artifact] = [0, *itertools.accumulate(map(len, lines))]
             try:
                 lines.seek(self._offsets[reference.artifact][reference.line - 1])
-                record = Record.parse(reference.artifact, reference.line, lines.readline())
+                record = self.parse(reference.artifact, reference.line, lines.readline())
             except (LookupError, ValueError, TypeError):
                 record = None
         if record is None or record.digest != reference.digest:
