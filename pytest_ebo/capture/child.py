@@ -34,6 +34,8 @@ class Child:
         self._outbox, self._inbox = anyio.create_memory_object_stream[Frame](1)
         self._stderr_tail = b""
         self._stderr_ended = anyio.Event()
+        self._stderr_lines: list[bytes] = []
+        self._stderr_grew = anyio.Event()
 
     async def send(self, frame: Frame) -> None:
         """Write one frame. If the runtime is gone, the next `receive` says so."""
@@ -50,6 +52,21 @@ class Child:
             return await self._inbox.receive()
         except anyio.EndOfStream:
             pass
+        raise await self._gone()
+
+    async def announcement(self, prefix: str) -> str:
+        """The rest of the first line of stderr that starts with `prefix`, such as an address."""
+        seen = 0
+        while True:
+            for line in map(_text, self._stderr_lines[seen:]):
+                if line.startswith(prefix):
+                    return line.removeprefix(prefix)
+            if self._stderr_ended.is_set():
+                raise await self._gone()
+            seen, self._stderr_grew = len(self._stderr_lines), anyio.Event()
+            await self._stderr_grew.wait()
+
+    async def _gone(self) -> HarnessError:
         with anyio.move_on_after(1):
             await self._process.wait()
             await self._stderr_ended.wait()
@@ -58,7 +75,7 @@ class Child:
         problem = f"the runtime {ending} before it had finished"
         self._bundle.gap("OUTCOME_MISSING", problem)
         tail = _text(self._stderr_tail).strip()
-        raise HarnessError(f"{problem}; its stderr ends:\n{tail}" if tail else problem)
+        return HarnessError(f"{problem}; its stderr ends:\n{tail}" if tail else problem)
 
     async def close(self, grace: float) -> bool:
         """Close stdin, then terminate, then kill, `grace` seconds apart.
@@ -122,12 +139,15 @@ class Child:
             lines, newline, pending = (pending + chunk).rpartition(b"\n")
             if newline:
                 self._journal.observe("stderr", {"text": _text(lines + newline)})
+                self._stderr_lines += lines.split(b"\n")
+                self._stderr_grew.set()
         if dropped:
             pending = self._stderr_tail[-dropped:]
             self._bundle.gap("STDERR_TRUNCATED", f"stderr was {kept + dropped:,} bytes")
         if pending:
             self._journal.observe("stderr", {"text": _text(pending)})
         self._stderr_ended.set()
+        self._stderr_grew.set()
 
 
 @asynccontextmanager
