@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 def pytest_ebo_harnesses() -> list[Harness]:
     from pytest_ebo.harnesses.claude import Claude
+    from pytest_ebo.harnesses.cursor import Cursor
     from pytest_ebo.harnesses.local import Local
 
-    return [Claude(), Local()]
+    return [Claude(), Cursor(), Local()]

@@ -1,0 +1,169 @@
+"""From Cursor's stream to events.
+
+Six channels overlap, so only two make events: the stream's messages, and the result. Deltas,
+steps, the conversation, billing and the store say the same things again, and stay unmapped.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pytest_ebo.evidence.encoding import digest, json_line
+from pytest_ebo.evidence.events import Event, Phase, event
+from pytest_ebo.evidence.journal import Record, Reference
+from pytest_ebo.evidence.projection import Journals
+from pytest_ebo.evidence.qualification import Gap
+from pytest_ebo.harnesses.cursor import tools
+
+MESSAGE = "/sdkMessage/message"
+FIRST_TEXT = f"{MESSAGE}/message/content/0/text"
+COUNTS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_tokens": "cacheReadTokens",
+    "cache_write_tokens": "cacheWriteTokens",
+    "reasoning_tokens": "reasoningTokens",
+    "total_tokens": "totalTokens",
+}
+
+Body = Mapping[str, Any]
+
+
+def project(journals: Journals) -> Iterator[Event | Gap]:
+    mapper = _Mapper(dict(_whole_texts(journals)))
+    for record in journals("session"):
+        yield from mapper.map(record)
+    yield from mapper.end_speech()
+
+
+class _Mapper:
+    def __init__(self, whole_texts: Mapping[str, Reference]) -> None:
+        self._whole_texts = whole_texts
+        self._agent: str | None = None
+        self._run: str | None = None
+        self._prompt: str | None = None
+        self._calls: set[str] = set()
+        self._fragments: list[tuple[Record, str]] = []
+
+    def map(self, record: Record) -> Iterator[Event | Gap]:
+        match record.type, record.payload:
+            case "CreateAgent", {"agentId": str(agent)}:
+                self._agent = agent
+            case "Send/request", {"message": {"text": str(prompt)}}:
+                self._run, self._prompt = None, prompt
+                content = {"text": "/message/text"}
+                yield event(record, "message", actor="user", session=self._agent, content=content)
+            case _, {"sdkMessage": {"message": dict(message)}}:
+                yield from self._check_owner(record, message.get("agent_id"), message.get("run_id"))
+                if message.get("type") == "assistant" and (text := _only_text(message)) is not None:
+                    self._fragments.append((replace(record, payload=None, raw=None), text))
+                else:
+                    yield from self.end_speech()
+                    yield from self._message(record, message)
+            case "result", {"result": {"result": dict(result)}}:
+                yield from self._check_owner(record, result.get("agentId"), result.get("runId"))
+                yield from self.end_speech()
+                yield self._outcome(record, result)
+            case "process/signalled", {"signal": "SIGKILL"}:
+                # SIGTERM is no fault: the vendor's client always ends its bridge that way.
+                yield Gap(code="TEARDOWN_FAILED", detail="the bridge had to be killed")
+
+    def end_speech(self) -> Iterator[Event]:
+        """The stream gives a message in fragments, which make one event.
+
+        Its text points at the step that holds the same words in one piece. If the stream broke
+        before that step, each fragment stands alone.
+        """
+        fragments, self._fragments = self._fragments, []
+        whole = self._whole_texts.get(_key("".join(text for _, text in fragments)))
+        for record, _ in fragments[:1] if whole else fragments:
+            yield event(
+                record,
+                "message",
+                actor="agent",
+                session=self._agent,
+                content={"text": whole or FIRST_TEXT},
+                fragments=len(fragments) if whole else 1,
+            )
+
+    def _message(self, record: Record, message: Body) -> Iterator[Event]:
+        session = self._agent
+        match message:
+            case {"type": "user"} if _only_text(message) == self._prompt:
+                self._prompt = None  # An echo of the request, which is already an event.
+            case {"type": "user" | "assistant", "message": {"content": list(blocks)}}:
+                for index, block in enumerate(blocks):
+                    if block.get("type") == "text":  # A tool_use block repeats a tool_call.
+                        yield event(
+                            record,
+                            "message",
+                            actor="user" if message["type"] == "user" else "agent",
+                            session=session,
+                            content={"text": f"{MESSAGE}/message/content/{index}/text"},
+                        )
+            case {"type": "tool_call", "call_id": str(call_id)}:
+                yield self._tool(record, call_id, message)
+            case {"type": "usage", "usage": dict(usage)}:
+                counts = {name: usage.get(native) for name, native in COUNTS.items()}
+                yield event(record, "runtime", session=session, usage="increment", **counts)
+            case {"type": "task", "text": str()}:  # A summary of the context, despite its name.
+                yield event(record, "context", session=session, content={"text": f"{MESSAGE}/text"})
+            case {"type": "status" | "system" | "request"}:
+                yield event(record, "runtime", session=session, status=message.get("status"))
+
+    def _tool(self, record: Record, call_id: str, call: Body) -> Event:
+        facts: dict[str, Any] = tools.attributes(call)
+        ended = call.get("status") in ("completed", "error")
+        phase: Phase = "after" if ended else "during" if call_id in self._calls else "before"
+        self._calls.add(call_id)
+        return event(
+            record,
+            "delegation" if facts["kind"] == "delegate" else "tool",
+            phase=phase,
+            actor="tool" if ended else "agent",
+            session=self._agent,
+            operation=call_id,
+            content={role: MESSAGE + where for role, where in tools.content(call).items()},
+            status=tools.status(call) if ended else None,
+            **facts,
+        )
+
+    def _outcome(self, record: Record, result: Body) -> Event:
+        """Its usage is the sum of the increments, so it is left out."""
+        duration = result.get("durationMs")  # Protobuf writes a 64-bit number as a string.
+        return event(
+            record,
+            "outcome",
+            session=self._agent,
+            run=self._run,
+            status=str(result.get("status")).removeprefix("RUN_LIFECYCLE_STATUS_").lower(),
+            model=result.get("model", {}).get("id"),
+            duration_ms=None if duration is None else int(duration),
+        )
+
+    def _check_owner(self, record: Record, agent: str | None, run: str | None) -> Iterator[Gap]:
+        self._run = self._run or run
+        if agent not in (None, self._agent) or run not in (None, self._run):
+            yield Gap(
+                code="SESSION_MISMATCH",
+                detail=f"session.jsonl:{record.line} is of {agent} {run}, "
+                f"not of {self._agent} {self._run}",
+            )
+
+
+def _whole_texts(journals: Journals) -> Iterator[tuple[str, Reference]]:
+    for record in journals("session"):
+        match record.type, record.payload:
+            case "step/assistantMessage", {"step": {"step": {"message": {"text": str(text)}}}}:
+                yield _key(text), record.reference("/step/step/message/text")
+
+
+def _only_text(message: Body) -> str | None:
+    match message:
+        case {"message": {"content": [{"type": "text", "text": str(text)}]}}:
+            return text
+    return None
+
+
+def _key(text: str) -> str:
+    return digest(json_line(text))

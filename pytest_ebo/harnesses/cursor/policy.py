@@ -1,0 +1,100 @@
+"""The safety policy: what the agent and its bridge are given, and what is refused before launch."""
+
+import os
+from urllib.parse import unquote, urlsplit
+
+from cursor_sdk import (
+    AgentOptions,
+    LocalAgentOptions,
+    LocalAgentStoreConfig,
+    SandboxOptions,
+    StdioMcpServerConfig,
+)
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.errors import SetupError
+from pytest_ebo.harnesses.cursor import store
+from pytest_ebo.harnesses.cursor.records import KEY_VARIABLE, ToolPolicy
+
+DEFAULT_TOOLS = ("read", "edit", "delete", "grep", "glob", "ls", "shell")
+DEFAULT_DISALLOWED = ("task", "webSearch", "webFetch")
+
+PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")
+NETWORK = (*PROXIES, "NO_PROXY", "no_proxy", "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE")
+
+
+def settle_policy(attempt: Attempt) -> ToolPolicy:
+    """The test's record, or the default one. Raises `SetupError` where the run contradicts it."""
+    policy = attempt.config.get(ToolPolicy) or _default_policy(attempt)
+    if policy.sandbox.enabled != attempt.sandbox:
+        raise SetupError(
+            f"the native-tool-policy record pins sandbox.enabled to {policy.sandbox.enabled}, "
+            f"but the run asks for sandbox={attempt.sandbox}"
+        )
+    if attempt.mcp_servers and not policy.offers("mcp"):
+        raise SetupError(
+            f"the test mocks the MCP server {next(iter(attempt.mcp_servers))!r}, but the "
+            'native-tool-policy record does not allow the tool "mcp"'
+        )
+    # The SDK takes any such path for the project's root, even an empty directory.
+    for ancestor in attempt.workspace.parents:
+        if os.path.lexists(git := ancestor / ".git"):
+            raise SetupError(
+                f"Cursor would take {ancestor} for the project, as {git} exists; "
+                "set TMPDIR to a directory that has no .git above it"
+            )
+    return policy
+
+
+def agent_options(attempt: Attempt, policy: ToolPolicy) -> AgentOptions:
+    assert attempt.route.credential
+    return AgentOptions(
+        model=attempt.route.model,
+        api_key=attempt.route.credential.values[KEY_VARIABLE],
+        tools=policy.tools,
+        disallowed_tools=policy.disallowed_tools,
+        mcp_servers={
+            name: StdioMcpServerConfig(command=server["command"], args=server["args"])
+            for name, server in attempt.mcp_servers.items()
+        },
+        local=LocalAgentOptions(
+            cwd=attempt.workspace,
+            setting_sources=policy.setting_sources,
+            sandbox_options=SandboxOptions(enabled=policy.sandbox.enabled),
+            auto_review=policy.auto_review,
+            store=LocalAgentStoreConfig(type="jsonl", root_dir=str(store.directory(attempt))),
+        ),
+    )
+
+
+def bridge_environment(attempt: Attempt) -> dict[str, str]:
+    """The agent's commands inherit all of this, so the key is not in it.
+
+    They start from a login shell, whose profile puts the mocks first.
+    """
+    if reserved := [name for name in attempt.request.env if name.startswith("CURSOR_")]:
+        raise SetupError(f"env may not set {reserved[0]}: CURSOR_ variables steer the bridge")
+    network = {name: os.environ[name] for name in NETWORK if name in os.environ}
+    for proxy in filter(None, map(network.get, PROXIES)):
+        if password := urlsplit(proxy if "//" in proxy else f"//{proxy}").password:
+            attempt.secrets.add(password, unquote(password))
+    client = {
+        "CURSOR_SDK_CLIENT_LANGUAGE": "python",
+        "CURSOR_SDK_PYTHON_VERSION": attempt.runtime.version,
+    }
+    return network | attempt.env | client
+
+
+def _default_policy(attempt: Attempt) -> ToolPolicy:
+    tools, disallowed = list(DEFAULT_TOOLS), list(DEFAULT_DISALLOWED)
+    (tools if attempt.mcp_servers else disallowed).append("mcp")
+    return ToolPolicy.model_validate(
+        {
+            "tools": tools,
+            "disallowedTools": disallowed,
+            "sandbox": {"enabled": attempt.sandbox},
+            "settingSources": [],
+            "autoReview": False,
+            "enableAgentRetries": False,
+        }
+    )
