@@ -66,6 +66,8 @@ class Attempt:
         """For the driver to fill: the settings in force, as JSON data."""
         self.probed: dict[str, Capability] = {}
         """For the driver to fill: what this version of the runtime turned out to offer."""
+        self.uses_own_collector = False
+        """For the driver to set: telemetry goes to the user's collector, not to `otlp_url`."""
 
         self.stopped: Terminal | None = None
         self.driving = anyio.CancelScope()

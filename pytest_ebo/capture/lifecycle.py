@@ -206,7 +206,8 @@ class _Lifecycle:
             return dict.fromkeys(SIGNALS, "unsupported")
         receipts: dict[Signal, Receipt] = dict.fromkeys(SIGNALS, "disabled")
         for signal in self.attempt.request.signals:
-            receipts[signal] = "received" if signal in self.received else "missing"
+            absent: Receipt = "not-checked" if self.attempt.uses_own_collector else "missing"
+            receipts[signal] = "received" if signal in self.received else absent
             if signal not in self.received:
                 self.bundle.gap("TELEMETRY_RECEIPT_MISSING", f"no {signal} arrived")
         return receipts
