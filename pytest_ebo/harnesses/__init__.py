@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 def pytest_ebo_harnesses() -> list[Harness]:
     from pytest_ebo.harnesses.claude import Claude
+    from pytest_ebo.harnesses.codex import Codex
     from pytest_ebo.harnesses.cursor import Cursor
     from pytest_ebo.harnesses.local import Local
 
-    return [Claude(), Cursor(), Local()]
+    return [Claude(), Codex(), Cursor(), Local()]

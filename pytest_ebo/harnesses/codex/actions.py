@@ -1,0 +1,63 @@
+"""Spelling a script's actions as calls to Codex's tools."""
+
+import hashlib
+import posixpath
+import re
+import shlex
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.harnesses.codex.launch import DEFAULT_MODEL
+from pytest_ebo.model.script import Action, Mcp, Native, Shell, ToolCall, Write
+
+LONGEST_WAIT_MS = 30_000
+"""How long Codex can be asked to wait for a command before it lets the model go on."""
+
+_LOST_IN_A_PATCH = re.compile("[\0\r\ud800-\udfff]")
+
+
+def tool_call(action: Action, attempt: Attempt) -> ToolCall:
+    match action:
+        case Shell(command):
+            return ToolCall("exec_command", {"cmd": command, "yield_time_ms": LONGEST_WAIT_MS})
+        case Write():
+            return _patch(action) if _fits_a_patch(action, attempt) else _copy(action, attempt)
+        case Mcp(server, tool, args):
+            return ToolCall(_identifier(tool), dict(args), f"mcp__{_identifier(server)}")
+        case Native(name, args):
+            namespace, _, name = name.rpartition(".")
+            return ToolCall(name, args if isinstance(args, str) else dict(args), namespace or None)
+
+
+def _fits_a_patch(write: Write, attempt: Attempt) -> bool:
+    """A patch is made of whole lines, and not every model is given the tool that takes one."""
+    return (
+        attempt.route.model in (None, DEFAULT_MODEL)
+        and write.text.endswith("\n")
+        and not _LOST_IN_A_PATCH.search(write.text)
+        and write.path.isprintable()
+        and write.path == write.path.strip()
+    )
+
+
+def _patch(write: Write) -> ToolCall:
+    lines = write.text.removesuffix("\n").replace("\n", "\n+")
+    patch = f"*** Begin Patch\n*** Add File: {write.path}\n+{lines}\n*** End Patch"
+    return ToolCall("apply_patch", patch)
+
+
+def _copy(write: Write, attempt: Attempt) -> ToolCall:
+    """Have the shell copy the exact bytes, which may be more than a command line holds."""
+    content = write.text.encode(errors="surrogateescape")
+    source = attempt.private / f"write-{hashlib.sha256(content).hexdigest()[:16]}"
+    source.write_bytes(content)
+    # `command -p` looks past the mocks.
+    command = f"command -p cat {shlex.quote(str(source))} > {shlex.quote(write.path)}"
+    if directory := posixpath.dirname(write.path):
+        command = f"command -p mkdir -p -- {shlex.quote(directory)} && {command}"
+    # Codex ignores `writes`. It tells the mapping that this command is a write.
+    arguments = {"cmd": command, "yield_time_ms": LONGEST_WAIT_MS, "writes": write.path}
+    return ToolCall("exec_command", arguments)
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)

@@ -1,0 +1,139 @@
+"""Driving one app-server: a thread, a turn for each prompt, the history, and the end."""
+
+from typing import Any
+
+import anyio
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.errors import HarnessError, SetupError
+from pytest_ebo.evidence.manifest import Terminal
+from pytest_ebo.harnesses.codex import launch
+from pytest_ebo.harnesses.codex.opening import open_thread
+from pytest_ebo.harnesses.codex.rpc import Client
+from pytest_ebo.harnesses.codex.uses import RAW_CALLS
+
+HISTORY_PAGE = 100
+
+
+async def drive(attempt: Attempt) -> Terminal:
+    try:
+        "".join(attempt.request.prompts).encode()
+    except UnicodeError:  # Codex would drop the request, and never answer it.
+        raise SetupError("Codex takes no prompt with a lone surrogate in it") from None
+    launch.furnish_home(attempt)
+    grace = attempt.request.grace
+    async with attempt.spawn(launch.command(attempt), launch.environment(attempt)) as child:
+        thread = _Thread(attempt)
+        client = Client(child, thread.notice)
+        terminal = Terminal.interrupted("stopped")
+        with attempt.interruptible():
+            terminal = await thread.converse(client)
+        if thread.turn:
+            await thread.interrupt(client, grace)
+            await thread.read_back(client, grace)
+        if not await child.close(grace):
+            attempt.gap("TEARDOWN_FAILED", f"Codex still ran {grace:g} s after its input ended")
+        return terminal
+
+
+class _Thread:
+    """The thread that we own, as far as its notifications have told."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.id: str | None = None
+        self.turn: str | None = None
+        """The latest turn that we started."""
+        self.ended: dict[str, dict[str, Any]] = {}
+        self.streamed: set[str] = set()
+        self.replies = 0
+        self.called_a_tool = False
+
+    async def converse(self, client: Client) -> Terminal:
+        attempt, policy = self.attempt, launch.Policy.of(self.attempt)
+        self.id = await open_thread(client, attempt, policy)
+        for prompt in attempt.request.prompts:
+            if self._out_of_turns():
+                return self._turn_limit()
+            started = await client.request(
+                "turn/start",
+                threadId=self.id,
+                input=[{"type": "text", "text": prompt}],
+                cwd=str(attempt.workspace),
+                approvalPolicy=policy.approval,
+                sandboxPolicy=policy.sandbox,
+                effort=policy.effort,
+            )
+            self.turn = started["turn"]["id"]
+            if (turn := await self._ending(client)).get("status") != "completed":
+                return _failure(turn)
+        return Terminal.completed()
+
+    async def interrupt(self, client: Client, grace: float) -> None:
+        """End the turn, if it is still going."""
+        if self.turn in self.ended:
+            return
+        with anyio.move_on_after(grace):
+            await client.post("turn/interrupt", threadId=self.id, turnId=self.turn)
+            await self._ending(client)
+            return
+        self.attempt.gap("OUTCOME_MISSING", f"the turn went on {grace:g} s after its interruption")
+
+    async def read_back(self, client: Client, grace: float) -> None:
+        """Page through the stored history. It is whole if it has every item that was streamed."""
+        missing, cursor = set(self.streamed), None
+        try:
+            while True:
+                with anyio.fail_after(grace):
+                    page = await client.request(
+                        "thread/items/list", threadId=self.id, cursor=cursor, limit=HISTORY_PAGE
+                    )
+                missing -= {entry["item"]["id"] for entry in page["data"]}
+                if not page["data"] or page["nextCursor"] in (None, cursor):
+                    break
+                cursor = page["nextCursor"]
+        except (HarnessError, TimeoutError) as error:
+            self.attempt.gap("HISTORY_PARTIAL", str(error) or f"no answer within {grace:g} s")
+            return
+        if missing:
+            listed = ", ".join(sorted(missing)[:5])
+            self.attempt.gap("HISTORY_PARTIAL", f"it lacks {len(missing)} streamed items: {listed}")
+
+    def notice(self, method: str, params: Any) -> None:
+        match method, params:
+            case "turn/started", {"threadId": str(other)} if other not in self.attempt.sessions:
+                self.attempt.sessions.append(other)
+            case "turn/completed", {"threadId": self.id, "turn": {"id": str(id)} as turn}:
+                self.ended[id] = dict(turn)
+            case "item/completed", {"threadId": self.id, "item": {"id": str(id)}}:
+                self.streamed.add(id)
+            case "rawResponseItem/completed", {"threadId": self.id, "item": {"type": str(type)}}:
+                self.called_a_tool |= type in RAW_CALLS
+            case "rawResponse/completed", {"threadId": self.id}:
+                self.replies += 1
+            case "thread/tokenUsage/updated", {"threadId": self.id}:
+                # This follows a reply's tool calls, just before Codex asks for the next reply.
+                if self.called_a_tool and self._out_of_turns():
+                    self.attempt.stop(self._turn_limit())
+                self.called_a_tool = False
+
+    async def _ending(self, client: Client) -> dict[str, Any]:
+        """Only `turn/completed` for our own thread and turn ends a turn."""
+        assert self.turn
+        while self.turn not in self.ended:
+            await client.step()
+        return self.ended[self.turn]
+
+    def _out_of_turns(self) -> bool:
+        return self.replies == self.attempt.request.max_turns
+
+    def _turn_limit(self) -> Terminal:
+        return Terminal.stopped("budget", f"reached max_turns={self.replies}")
+
+
+def _failure(turn: dict[str, Any]) -> Terminal:
+    if turn.get("status") == "interrupted":
+        return Terminal.interrupted("Codex interrupted the turn")
+    error = turn.get("error") or {}
+    said = filter(None, (error.get("message"), error.get("additionalDetails")))
+    return Terminal.failed(": ".join(said) or f"the turn ended as {turn.get('status')!r}")

@@ -1,0 +1,155 @@
+"""The home, the environment and the settings that one app-server starts with."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.harnesses.codex.records import ModelRecord, PolicyRecord, SandboxMode
+from pytest_ebo.model.endpoint import DUMMY_KEY
+
+DEFAULT_MODEL = "gpt-5.5"
+"""It calls its tools directly, as a script does. Later models call them from JavaScript."""
+INSTRUCTIONS = "Work in the given workspace. Nobody is there to answer or to grant permissions.\n"
+
+_EXPORTERS = {"logs": "exporter", "traces": "trace_exporter", "metrics": "metrics_exporter"}
+_SANDBOXES: dict[SandboxMode, dict[str, Any]] = {
+    "danger-full-access": {"type": "dangerFullAccess"},
+    "read-only": {"type": "readOnly", "networkAccess": False},
+    "workspace-write": {
+        "type": "workspaceWrite",
+        "writableRoots": [],
+        "networkAccess": False,
+        "excludeSlashTmp": True,
+        "excludeTmpdirEnvVar": True,
+    },
+}
+_CLOSED = {
+    # Each of these would reach past the model's endpoint, or add to the prompt.
+    "features.apps": False,
+    "features.plugins": False,
+    "skills.bundled.enabled": False,
+    # A login shell resets PATH, and a snapshot of one writes the environment to disk.
+    "allow_login_shell": False,
+    "features.shell_snapshot": False,
+    # Otherwise a refused connection is retried for ever, whatever the provider says.
+    "features.unbounded_connection_retries": False,
+    # A shared connection holds up the exit for two seconds.
+    "features.mcp_connection_sharing": False,
+    "sandbox_workspace_write": {
+        "writable_roots": [],
+        "network_access": False,
+        "exclude_slash_tmp": True,
+        "exclude_tmpdir_env_var": True,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the agent may do, and how hard it thinks. The thread and each turn get the same."""
+
+    mode: SandboxMode
+    approval: str
+    effort: str | None
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        policy, model = attempt.config.get(PolicyRecord), attempt.config.get(ModelRecord)
+        mode: SandboxMode = "danger-full-access"
+        if attempt.sandbox:
+            mode = "read-only" if policy and policy.sandbox == "read-only" else "workspace-write"
+        return cls(mode, policy.approval_policy if policy else "never", model and model.effort)
+
+    @property
+    def sandbox(self) -> dict[str, Any]:
+        return _SANDBOXES[self.mode]
+
+
+def codex_home(attempt: Attempt) -> Path:
+    return attempt.home / ".codex"
+
+
+def furnish_home(attempt: Attempt) -> None:
+    """Make CODEX_HOME: our instructions, the test's skills, and a link to a login if it is used."""
+    home = codex_home(attempt)
+    home.mkdir()
+    (home / "AGENTS.md").write_text(INSTRUCTIONS)
+    for skill in attempt.skills:
+        skill.install(home / "skills")
+    if login := _login(attempt).get("login"):
+        (home / "auth.json").symlink_to(login)
+
+
+def environment(attempt: Attempt) -> dict[str, str]:
+    key = {"OPENAI_API_KEY": DUMMY_KEY} if attempt.model_url else {}
+    return {**attempt.env, **key, "CODEX_HOME": str(codex_home(attempt))}
+
+
+def command(attempt: Attempt) -> list[str]:
+    """Settings go on the command line, where no configuration in the workspace outranks them."""
+    settings = {**_CLOSED, **_model(attempt), **_workspace(attempt), **_telemetry(attempt)}
+    argv = [str(attempt.runtime.executable), "app-server", "--listen", "stdio://"]
+    for key, value in settings.items():
+        argv += "-c", f"{key}={_toml(value)}"
+    return argv
+
+
+def _login(attempt: Attempt) -> Mapping[str, str]:
+    return attempt.route.credential.values if attempt.route.credential else {}
+
+
+def _model(attempt: Attempt) -> dict[str, Any]:
+    # Codex repeats a request in silence, but announces each repeat of a stream.
+    provider: dict[str, Any] = {
+        "name": "pytest-ebo",
+        "request_max_retries": 0,
+        "stream_max_retries": attempt.request.retries,
+    }
+    if attempt.model_url:
+        provider |= {"base_url": f"{attempt.model_url}/v1", "env_key": "OPENAI_API_KEY"}
+    else:
+        provider |= {"base_url": _login(attempt).get("base_url"), "requires_openai_auth": True}
+    return {
+        "model": attempt.route.model or DEFAULT_MODEL,
+        "model_provider": "ebo",
+        "model_providers.ebo": provider,
+        "cli_auth_credentials_store": "file",
+    }
+
+
+def _workspace(attempt: Attempt) -> dict[str, Any]:
+    trust = "trusted" if attempt.request.project_config else "untrusted"
+    mounting = {
+        "required": True,
+        "default_tools_approval_mode": "approve",
+        "startup_timeout_sec": attempt.request.timeout,
+        "tool_timeout_sec": attempt.request.tool_timeout,
+    }
+    return {
+        "projects": {str(attempt.workspace): {"trust_level": trust}},
+        "mcp_servers": {name: {**mock, **mounting} for name, mock in attempt.mcp_servers.items()},
+        # Codex puts its own rg before this PATH; the shell's setup then puts the mocks first.
+        "shell_environment_policy.set.PATH": attempt.mock_path,
+        "shell_environment_policy.set.BASH_ENV": str(attempt.shell_setup),
+    }
+
+
+def _telemetry(attempt: Attempt) -> dict[str, Any]:
+    signals = attempt.request.signals
+    otel: dict[str, Any] = {"log_user_prompt": False, **dict.fromkeys(_EXPORTERS.values(), "none")}
+    for signal in signals:
+        # As JSON, the traces of a few dozen tool calls would fill the receiver.
+        exporter = {"endpoint": f"{attempt.otlp_url}/v1/{signal}", "protocol": "binary"}
+        otel[_EXPORTERS[signal]] = {"otlp-http": exporter}
+    return {"otel": otel, "analytics.enabled": "metrics" in signals}  # 0.153.4 ties the two.
+
+
+def _toml(value: object) -> str:
+    """An inline TOML value. It differs from JSON only in its tables, which hold no null."""
+    if isinstance(value, Mapping):
+        pairs = (f"{_toml(key)}={_toml(item)}" for key, item in value.items() if item is not None)
+        return f"{{{','.join(pairs)}}}"
+    return json.dumps(value, ensure_ascii=False)

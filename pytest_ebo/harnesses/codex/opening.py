@@ -1,0 +1,102 @@
+"""Opening a thread, and making sure that it has the conditions that the test asked for."""
+
+from pathlib import Path
+from typing import Any
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.errors import HarnessError, SetupError
+from pytest_ebo.harnesses.codex.installation import SANDBOX_FIX
+from pytest_ebo.harnesses.codex.launch import Policy, codex_home
+from pytest_ebo.harnesses.codex.rpc import Client, Refused
+
+CLIENT = {"name": "pytest-ebo", "version": "1"}
+
+_EFFECTIVE = (
+    *("cwd", "model", "modelProvider", "reasoningEffort"),
+    *("approvalPolicy", "sandbox", "instructionSources"),
+)
+
+
+async def open_thread(client: Client, attempt: Attempt, policy: Policy) -> str:
+    """Returns the id of a new thread. No prompt has been sent if this raises."""
+    hello = await client.request(
+        "initialize", clientInfo=CLIENT, capabilities={"experimentalApi": True}
+    )
+    await client.notify("initialized")
+    if attempt.sandbox:
+        await _try_sandbox(client, policy)
+
+    config: dict[str, Any] = {"skills.config": await _settle_skills(client, attempt)}
+    if policy.effort:
+        config["model_reasoning_effort"] = policy.effort
+    if attempt.request.project_config:
+        await _check_hooks(client, attempt)
+        config["bypass_hook_trust"] = True  # To ask for the hooks is to trust them.
+    started = await client.request(
+        "thread/start",
+        cwd=str(attempt.workspace),
+        approvalPolicy=policy.approval,
+        sandbox=policy.mode,
+        config=config,
+        historyMode="paginated",
+        experimentalRawEvents=True,  # Some calls leave no item, and only these show them.
+    )
+    thread: str = started["thread"]["id"]
+    attempt.sessions.append(thread)
+    attempt.effective |= {name: started.get(name) for name in _EFFECTIVE}
+    attempt.effective |= {"userAgent": hello.get("userAgent"), "retries": attempt.request.retries}
+    _verify(started, attempt, policy)
+    return thread
+
+
+async def _try_sandbox(client: Client, policy: Policy) -> None:
+    """Codex starts without a working sandbox, and then fails each command as if it had run."""
+    try:
+        ran = await client.request(
+            "command/exec", command=["/bin/sh", "-c", ":"], sandboxPolicy=policy.sandbox
+        )
+    except Refused as error:
+        ran = {"exitCode": 1, "stderr": str(error)}
+    if ran["exitCode"]:
+        raise SetupError(f"Codex's sandbox does not work: {ran['stderr'].strip()}; {SANDBOX_FIX}")
+
+
+async def _settle_skills(client: Client, attempt: Attempt) -> list[dict[str, Any]]:
+    """Require the test's skills. Returns settings that turn off those that nobody asked for."""
+    (found,) = (await client.request("skills/list", cwds=[str(attempt.workspace)]))["data"]
+    loaded = {Path(skill["path"]) for skill in found["skills"] if skill["enabled"]}
+    errors = {Path(error["path"]): error["message"] for error in found["errors"]}
+    for skill in attempt.skills:
+        path = codex_home(attempt) / "skills" / skill.name / "SKILL.md"
+        if path not in loaded:
+            why = errors.get(path, "it is not among the skills that Codex lists")
+            raise HarnessError(f"{skill.directory}: the skill {skill.name!r} did not load: {why}")
+    attempt.effective["skills"] = [skill.name for skill in attempt.skills]
+    if attempt.request.project_config:
+        return []
+    # Even a project that is not trusted has its skills loaded.
+    return [{"path": s["path"], "enabled": False} for s in found["skills"] if s["scope"] == "repo"]
+
+
+async def _check_hooks(client: Client, attempt: Attempt) -> None:
+    """Codex would only warn, and a test of a guard would then run with no guard."""
+    (found,) = (await client.request("hooks/list", cwds=[str(attempt.workspace)]))["data"]
+    if problems := [*(error["message"] for error in found["errors"]), *found["warnings"]]:
+        raise HarnessError(f"the project's hooks did not load: {'; '.join(problems)}")
+
+
+def _verify(started: dict[str, Any], attempt: Attempt, policy: Policy) -> None:
+    workspace = str(attempt.workspace)
+    sandbox = dict(started.get("sandbox") or {})
+    if roots := sandbox.get("writableRoots"):  # They come on top of the cwd, which may be listed.
+        sandbox["writableRoots"] = [root for root in roots if root != workspace]
+    checks = [
+        ("cwd", started.get("cwd"), workspace),
+        ("approval policy", started.get("approvalPolicy"), policy.approval),
+        *((f"sandbox {key}", sandbox.get(key), value) for key, value in policy.sandbox.items()),
+    ]
+    if policy.effort:
+        checks.append(("effort", started.get("reasoningEffort"), policy.effort))
+    for subject, got, asked in checks:
+        if got != asked:
+            raise HarnessError(f"Codex started with the {subject} {got!r}, not {asked!r}")
