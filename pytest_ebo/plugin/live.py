@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
@@ -53,7 +53,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         names = [harness] if harness else installed_harnesses(item.config.pluginmanager)
         if not any(Gate(name).is_open for name in names):
             flag = Gate(harness).flag if harness else "EBO_LIVE_<HARNESS>_CAPTURE_SMOKE"
-            raise pytest.skip.Exception(f"live: set {flag}=1 to run it", _use_item_location=True)
+            skip(f"live: set {flag}=1 to run it")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -83,3 +83,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
             for name, note in getattr(report, "user_properties", ()):
                 if name == _NOTE_PROPERTY:
                     terminalreporter.write_line(f"ebo: {note}")
+
+
+def skip(reason: str) -> NoReturn:
+    """Skip, and have it reported at the test rather than inside the plugin or the event loop."""
+    raise pytest.skip.Exception(reason, _use_item_location=True)

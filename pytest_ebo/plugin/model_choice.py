@@ -11,6 +11,7 @@ from pytest_ebo.capture.route import Route
 from pytest_ebo.errors import SetupError
 from pytest_ebo.model.source import ScriptSource
 from pytest_ebo.plugin.gates import Gate
+from pytest_ebo.plugin.live import skip
 from pytest_ebo.plugin.token_cap import budget_of
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class ModelChoice:
         if self._mode != "offline" or self._item.get_closest_marker("live"):
             return self._live(request, pinned_model)
         if not profile.supports("script"):
-            pytest.skip(f"{self._harness.name} is live-only: {profile.capability('script').reason}")
+            skip(f"{self._harness.name} is live-only: {profile.capability('script').reason}")
         if script is not None:
             return Route(ScriptSource(script))
         if not profile.supports("cassette"):
@@ -92,11 +93,11 @@ class ModelChoice:
         __tracebackhide__ = True
         name, profile = self._harness.name, self._harness.profile
         if not profile.supports("live"):
-            pytest.skip(f"{name} has no live model: {profile.capability('live').reason}")
+            skip(f"{name} has no live model: {profile.capability('live').reason}")
         if (gate := Gate(name)).is_open:
             return gate
         if self._mode == "offline":
-            pytest.skip(f"live: set {gate.flag}=1 to run it")
+            skip(f"live: set {gate.flag}=1 to run it")
         raise SetupError(
             f"--ebo-model={self._mode} asks for a real model, but the gate for {name} is closed. "
             f"Set {gate.flag}=1 and {gate.model_variable}, or choose others with --ebo-harness."

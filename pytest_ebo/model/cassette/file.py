@@ -76,7 +76,10 @@ class _Cassette(Section):
 def load(path: Path) -> list[Take]:
     """The takes in a cassette. Raises SourceError, with line and column."""
     admission = Admission(path.parent)
-    root, admission.problems = parse_yaml(decode(admission.read(path, Mark(path)), path), path)
+    tree = parse_yaml(decode(admission.read(path, Mark(path)), path), path)
+    if not tree.roots:
+        raise refuse(Mark(path), "the file is empty")
+    root, admission.problems = tree.roots[0], tree.problems + tree.repeats
     if isinstance(root.value, dict) and (found := root.value.get("version", VERSION)) != VERSION:
         raise refuse(root.mark, f"this cassette has version {found!r}; only {VERSION} can be read")
     cassette = _Cassette.admit(root, admission)

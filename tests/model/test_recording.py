@@ -1,0 +1,131 @@
+"""When a test's cassette is written, where, and what an offline run makes of it."""
+
+import re
+import shlex
+
+import pytest
+
+from pytest_ebo import http_error, say
+
+RECORD = "--ebo-model=record"
+TWO_RUNS = """
+    def test_it(agent, tmp_path):
+        assert agent.run(f"First, in {tmp_path}").text == "one"
+        assert agent.run("Second").text == "two"
+"""
+
+
+@pytest.fixture
+def cassette(project, toy_provider):
+    toy_provider(say("one"), say("two"))
+    project.makepyfile(test_a=TWO_RUNS)
+    result = project.runpytest(RECORD)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["ebo: recorded cassettes/test_a/test_it.toy.yaml"])
+    return project.path / "cassettes/test_a/test_it.toy.yaml"
+
+
+def test_drift_never_goes_live_and_the_printed_command_mends_it(project, cassette, toy_provider):
+    provider = toy_provider(say("one"), say("two"))
+    project.runpytest().assert_outcomes(passed=1)
+    project.makepyfile(test_a=TWO_RUNS.replace("Second", "Once again"))
+
+    drifted = project.runpytest()
+
+    drifted.stdout.fnmatch_lines(["*differs in a prompt*", "*recorded: 'Second'", "*'Once again'"])
+    assert provider.requests == []
+    command = shlex.split(re.search("record it again with: (.*)", drifted.stdout.str())[1])
+    assert command[:3] == [
+        "EBO_LIVE_TOY_CAPTURE_SMOKE=1",
+        "EBO_LIVE_TOY_CAPTURE_MODEL=made-up-model",
+        "pytest",
+    ]
+    project.runpytest(*command[3:]).assert_outcomes(passed=1)
+    assert "Once again" in cassette.read_text()
+
+
+SPOILED = {
+    "assertion": 'def test_it(agent): agent.run("New"); assert False',
+    "xfail": '@pytest.mark.xfail\ndef test_it(agent): agent.run("New"); assert False',
+    "skip": 'def test_it(agent): agent.run("New"); pytest.skip()',
+    "teardown": 'def test_it(agent, request): agent.run("New"); request.addfinalizer(lambda: 1/0)',
+    "mock": 'def test_it(agent, faults): faults.command("x").on().sequence(ok()); agent.run("New")',
+    "unchecked": 'def test_it(agent): agent.run("New"); agent.run("Fails", check=False)',
+}
+
+
+def test_a_failed_recording_never_replaces_a_good_one(project, cassette, toy_provider):
+    good = cassette.read_bytes()
+
+    for name, source in SPOILED.items():
+        provider = toy_provider(say("new"), http_error(500))
+        project.makepyfile(test_a=f"import pytest\nfrom ebo_faults import ok\n{source}")
+
+        project.runpytest(RECORD, "--tb=no").stdout.fnmatch_lines(["ebo: did not record *"])
+
+        assert provider.saw("New"), name
+        assert [path.read_bytes() for path in cassette.parent.iterdir()] == [good], name
+
+
+def test_a_missing_cassette_a_missing_take_and_a_damaged_file_say_what_to_do(project, cassette):
+    cassette.with_name("test_damaged.toy.yaml").write_text("version: 1\nruns: 3\n")
+    project.makepyfile(
+        test_a=f"""{TWO_RUNS}
+        agent.run("Third")
+
+    def test_new(agent):
+        agent.run("Hello")
+
+    def test_damaged(agent):
+        agent.run("Hello")
+    """
+    )
+
+    project.runpytest().stdout.fnmatch_lines(
+        [
+            "*this is run 3 of the test, and cassettes/test_a/test_it.toy.yaml holds 2.",
+            "*no cassette at cassettes/test_a/test_new.toy.yaml.",
+            "*record one with: *--ebo-model=record*test_new*",
+            "*test_damaged.toy.yaml:2:7: error: `runs` must be a list*",
+        ]
+    )
+
+
+def test_every_case_has_its_own_cassette_and_ignored_text_may_differ(project, toy_provider):
+    toy_provider(*map(say, ["a/b", "a b", "plain"]))
+    project.makepyfile(
+        test_a="""
+        import time, pytest
+
+        class TestCases:
+            @pytest.mark.parametrize("case", ["a/b", "a b", "plain"])
+            def test_it(self, agent, case):
+                assert agent.run(f"took {time.monotonic_ns()} ns").text == case
+        """
+    )
+    ignore = ("-o", r"ebo_cassette_ignore=took (\d+) ns")
+
+    project.runpytest(RECORD, *ignore).assert_outcomes(passed=3)
+
+    project.runpytest(*ignore).assert_outcomes(passed=3)
+    assert (project.path / "cassettes/test_a/TestCases.test_it-plain.toy.yaml").exists()
+
+
+def test_a_cassette_that_cannot_be_saved_is_an_error(project, toy_provider):
+    toy_provider(say("one"), say("two"))
+    project.makepyfile(test_a=TWO_RUNS)
+    (project.path / "cassettes").write_text("a file in the way")
+
+    result = project.runpytest(RECORD)
+
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["cannot save the cassette cassettes/test_a/test_it.toy.yaml: *"])
+
+
+def test_a_route_past_the_relay_cannot_be_recorded(project, toy_provider, monkeypatch):
+    toy_provider()
+    monkeypatch.delenv("TOY_KEY")
+    monkeypatch.setenv("TOY_LOGIN", "1")
+    project.makepyfile(TWO_RUNS)
+
+    project.runpytest(RECORD).stdout.fnmatch_lines(["*cannot be recorded on its login route*"])
