@@ -6,6 +6,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream
 from ebo_faults.errors import PlanError, ServingError
 from ebo_faults.ledger import Ledger
 from ebo_faults.mcp.server import serve
+from ebo_faults.mcp.wire import SUCCESS_HEAD
 from ebo_faults.transport.slot import BROKEN_EXIT_CODE, Caller, Fifo
 
 
@@ -56,7 +57,7 @@ class _Stdout(ByteSendStream):
 
     async def send(self, item: bytes) -> None:
         """Return only once the shim has written all of `item`."""
-        self._caller.output_and_confirm(item)
+        self._caller.output_and_confirm(item, SUCCESS_HEAD)
         self._caller.receipt_due = anyio.Event()
         await self._caller.receipt_due.wait()
 

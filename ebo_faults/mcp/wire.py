@@ -16,6 +16,7 @@ from ebo_faults.steps import Step
 HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS_VERSION = "2026-07-28"
 MAX_FRAME = 128 << 20
+SUCCESS_HEAD = b'{"jsonrpc":"2.0","result":{"isError":false,"content":[{"type":"text","text":'
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -110,7 +111,7 @@ def result_frame(request: Message, result: Mapping[str, Any]) -> bytes:
     """The line that answers `request`, in the request's own era."""
     if request.version == STATELESS_VERSION or request.method == "server/discover":
         result = {**result, "resultType": "complete"}
-    return f'{{"jsonrpc":"2.0","id":{request.id},"result":{_encode(result)}}}\n'.encode()
+    return f'{{"jsonrpc":"2.0","result":{_encode(result)},"id":{request.id}}}\n'.encode()
 
 
 def error_frame(id_: str | None, error: RpcError) -> bytes:
@@ -172,7 +173,7 @@ def step_frame(request: Message, step: Step, output_schema: Mapping[str, Any] | 
         return step.stdout + b"\n"
     failed = step.kind == "fail"
     text = (step.stderr if failed else step.stdout).decode(errors="replace")
-    result: dict[str, Any] = {"content": [{"type": "text", "text": text}], "isError": failed}
+    result: dict[str, Any] = {"isError": failed, "content": [{"type": "text", "text": text}]}
     if output_schema is not None and not failed:
         result["structuredContent"] = _structured(text, output_schema)
     return result_frame(request, result)

@@ -35,7 +35,8 @@ while IFS= read -r _ebo_line <&7; do
   e*) printf %b "$_ebo_arg" >&2 || exit 125 ;;
   O*) "$_ebo_cat" "$_ebo_at.stdout" 2>/dev/null 7<&- 8>&- || exit 125 ;;
   E*) "$_ebo_cat" "$_ebo_at.stderr" >&2 2>/dev/null 7<&- 8>&- || exit 125 ;;
-  l*) printf '%s\n' "$_ebo_arg" && printf '0\n' >&8 || exit 125 ;;
+  h*) _ebo_head=$_ebo_arg ;;
+  l*) printf '%s\n' "$_ebo_head$_ebo_arg" && printf '0\n' >&8 || exit 125 ;;
   a*) printf '0\n' >&8 || _ebo_gone ;;
   x*)
     printf '%s\n' "$_ebo_arg" >&8 || _ebo_gone

@@ -11,7 +11,7 @@ instruction a line, each a letter and its argument:
     o, e  print this text to stdout, stderr     a  write a receipt, and go on
     O, E  copy the slot's file to that stream   x  write a receipt, and exit with this code
     i     relay stdin into the slot's FIFO      k  write a receipt, and die by SIGKILL
-    l     print this line as it is, write a receipt, and go on
+    h     remember this head                    l  print the head and this, as a line; then "a"
     r     run the real program, write its exit code as the receipt, and exit with it
 """
 
@@ -31,8 +31,9 @@ BROKEN_EXIT_CODE = 125
 _CHUNK = 1 << 16
 _INLINE_LIMIT = 1024  # A shell reads byte by byte; past this, starting `cat` is quicker.
 _REQUEST_LIMIT = 64 << 20  # Far more than the kernel lets a process have as arguments.
-_PLAIN_LINE = re.compile(rb"[ -~]*\n")
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
+
+_is_plain = re.compile(rb"[ -~]*\n").fullmatch
 
 
 class Fifo:
@@ -92,7 +93,7 @@ class Fifo:
 
 
 class Slot:
-    """One numbered slot in `root`. It is free as soon as `next_caller` first runs."""
+    """One numbered slot in `root`. It is not free until it is first released."""
 
     def __init__(self, root: Path, number: int) -> None:
         self._stem = root / str(number)
@@ -175,18 +176,25 @@ class Caller:
         self.receipt_due: anyio.Event | None = None  # Set by whoever wants `drain` to wait.
         self._slot = slot
         self._unread = b""
+        self._head: bytes | None = None
 
     def output(self, stdout: bytes = b"", stderr: bytes = b"", *, then: str) -> None:
         """Have the shim write all of `stdout`, then all of `stderr`, then obey `then`."""
         lines = self._print(stdout, "stdout", b"o") + self._print(stderr, "stderr", b"e")
         self._slot.reply.write(lines + f"{then}\n".encode())
 
-    def output_and_confirm(self, stdout: bytes) -> None:
-        """Have the shim write all of `stdout` and a receipt, and go on."""
-        if len(stdout) <= _INLINE_LIMIT and _PLAIN_LINE.fullmatch(stdout):
-            self._slot.reply.write(b"l" + stdout)
-        else:
-            self.output(stdout, then="a")
+    def output_and_confirm(self, line: bytes, likely_head: bytes) -> None:
+        """Have the shim write all of `line` and a receipt, and go on.
+
+        Reading is most of a shim's work, so a head that many lines share is sent only once.
+        """
+        if len(line) > _INLINE_LIMIT or not line.startswith(likely_head) or not _is_plain(line):
+            self.output(line, then="a")
+            return
+        if self._head != likely_head:
+            self._head = likely_head
+            self._slot.reply.write(b"h" + likely_head + b"\n")
+        self._slot.reply.write(b"l" + line.removeprefix(likely_head))
 
     def exit(self, code: int, stdout: bytes = b"", stderr: bytes = b"", *, crash: bool) -> None:
         """Have the shim write its output and end. A crash with SIGKILL's code dies by SIGKILL."""

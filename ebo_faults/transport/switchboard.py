@@ -40,6 +40,7 @@ class Switchboard:
         self._report = report
         self._owner = os.getpid()
         self._slots: list[Slot] = []
+        self._held = 0
         self._callers: set[Caller] = set()
         with ExitStack() as stack:
             self._bell = stack.enter_context(closing(Fifo(root / "ebo.bell", os.O_RDWR)))
@@ -89,18 +90,23 @@ class Switchboard:
                 start = slot.release()
                 self._ring()
                 if start := start or await slot.request.read():
-                    if caller := await slot.read_request(start):
-                        await self._put_through(tasks, caller)
-                    await slot.until_vacated()
+                    await self._serve_holder(tasks, slot, start)
         except OSError as error:
             self._report("the mocks lost one of their FIFOs", error)
             slot.close()
 
-    async def _put_through(self, tasks: TaskGroup, caller: Caller) -> None:
-        self._callers.add(caller)
-        if len(self._callers) == len(self._slots) < MAX_SLOTS:
+    async def _serve_holder(self, tasks: TaskGroup, slot: Slot, start: bytes) -> None:
+        self._held += 1
+        if self._held == len(self._slots) < MAX_SLOTS:
             tasks.start_soon(self._add_slot, tasks)
         self._ring()
+        if caller := await slot.read_request(start):
+            await self._put_through(caller)
+        await slot.until_vacated()
+        self._held -= 1
+
+    async def _put_through(self, caller: Caller) -> None:
+        self._callers.add(caller)
         try:
             await self._answer(caller)
         except Exception as error:

@@ -1,6 +1,7 @@
 """An MCP mock served on the caller's own streams: the wire, and who owns what."""
 
 import json
+import re
 import socket
 from contextlib import asynccontextmanager
 
@@ -11,6 +12,7 @@ from anyio.streams.file import FileReadStream, FileWriteStream
 from anyio.streams.stapled import StapledByteStream
 
 from ebo_faults import Faults, PlanError, ServingError, crash, fail, garbage, hang, ok
+from ebo_faults.mcp.wire import SUCCESS_HEAD
 from tests.faults.support import PATIENCE, cancellation, request, states, text_of, tool_call
 
 pytestmark = pytest.mark.anyio
@@ -193,7 +195,7 @@ async def test_ids_differ_by_type_and_spelling_and_come_back_as_written():
     lines = [b'{"id":%s,"method":"tools/call","params":{"name":"get"}}\n' % id_ for id_ in ids]
     writer = Writer()
     await serve(planned(*[ok()] * 5), Reader(b"".join(lines)), writer)
-    assert [frame.split(b",")[1] for frame in writer.frames] == [b'"id":' + id_ for id_ in ids]
+    assert [re.search(rb'"id":([^,}]+)', frame)[1] for frame in writer.frames] == ids
 
 
 async def test_the_clients_own_id_is_kept_but_never_invented():
@@ -203,6 +205,12 @@ async def test_the_clients_own_id_is_kept_but_never_invented():
         faults, *(request(n, "tools/call", name="get", _meta=m) for n, m in enumerate(metas))
     )
     assert [c.native_id for c in faults.calls()] == ["toolu_1", "call_1", None]
+
+
+async def test_successes_start_with_the_head_that_a_relay_is_sent_only_once():
+    writer = Writer()
+    await serve(planned(ok("hi")), Reader(tool_call(1)), writer)
+    assert writer.frames[0].startswith(SUCCESS_HEAD)
 
 
 async def test_a_malformed_payload_is_not_a_broken_transport():
