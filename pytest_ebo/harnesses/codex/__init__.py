@@ -14,6 +14,7 @@ from pytest_ebo.evidence.qualification import Gap
 from pytest_ebo.harnesses.codex import actions, driver, installation, mapping
 from pytest_ebo.harnesses.codex.profile import PROFILE
 from pytest_ebo.harnesses.codex.records import RECORDS, HarnessRecord
+from pytest_ebo.harnesses.codex.volatile import VOLATILE
 from pytest_ebo.model.script import Action, ToolCall
 from pytest_ebo.model.upstream import Upstream
 
@@ -24,6 +25,7 @@ class Codex(Harness):
     name = "codex"
     profile = PROFILE
     records = RECORDS
+    volatile = VOLATILE
     placeholders = (".agents", ".aws", ".codex", ".git")
     credentials = "OPENAI_API_KEY (or log in with `codex login`)"
 

@@ -1,19 +1,33 @@
-"""Hides what changes from one run to the next, so that two runs can be compared."""
+"""Hides what changes from one run to the next, so that two runs can be compared.
+
+There are three kinds of mask:
+
+    {{ebo:workspace}}   a path of the attempt
+    {{ebo:task-1}}      a name that the harness made up, found by a pattern's group `(?P<task>...)`
+    {{ebo:ignored}}     whatever else a pattern matches: its groups, or all of it if it has none
+
+The model may repeat paths and names, so those are masked in its replies too, and a replay puts
+its own in their place.
+"""
 
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from pytest_ebo.model.wire.base import Json, Wire
+from pytest_ebo.model.wire.base import Json, Wire, without
 
 INSTRUCTION_ROLES = ("system", "developer")
 IGNORED = "{{ebo:ignored}}"
+
+_MARK = re.compile(r"\{\{ebo:[^{}]+\}\}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Sent(NamedTuple):
@@ -23,26 +37,45 @@ class Sent(NamedTuple):
     text: str
 
 
-class Masks:
-    """The masks of one attempt.
+class _Table:
+    """Values and their marks, to be swapped either way."""
 
-    A path becomes `{{ebo:label}}`, and is put back in a replayed reply. What a `volatile`
-    pattern matches (its groups, if it has any) is dropped for good, and only from requests.
-    """
+    def __init__(self) -> None:
+        self.marks: dict[str, str] = {}
+        self._values: dict[str, str] = {}
+        self._pattern = re.compile("(?!)")
+
+    def add(self, label: str, *spellings: str) -> None:
+        mark = f"{{{{ebo:{label}}}}}"
+        self._values[mark] = spellings[0]
+        self.marks = dict.fromkeys(spellings, mark) | self.marks
+        longest_first = sorted(self.marks, key=len, reverse=True)
+        words = (r"\b" * value[0].isalnum() + re.escape(value) for value in longest_first)
+        self._pattern = re.compile(rf"(?:{'|'.join(words)})(?!\w)", re.ASCII)
+
+    def hide(self, text: str, *, numbers: bool = True) -> str:
+        return self._pattern.sub(
+            lambda found: self.marks[found[0]] if numbers or not found[0].isdigit() else found[0],
+            text,
+        )
+
+    def restore(self, text: str) -> str:
+        return _MARK.sub(lambda mark: self._values.get(mark[0], mark[0]), text)
+
+
+class Masks:
+    """The masks of one attempt."""
 
     def __init__(self, paths: Mapping[str, Path], volatile: Iterable[str]) -> None:
         self._volatile = [re.compile(pattern, re.MULTILINE) for pattern in volatile]
-        self._values: dict[str, str] = {}
-        self._marks: dict[str, str] = {}
+        self._paths, self._names = _Table(), _Table()
+        self._counts: Counter[str] = Counter()
         for label, path in paths.items():
-            # A name as short as /root or /usr says nothing of its owner, and turns up in prose.
+            # A path as short as /root or /usr says nothing of its owner, and turns up in prose.
             if len(path.parts) > 2:
-                self._add(label, str(path), str(path.resolve()), json.dumps(str(path))[1:-1])
-                self._add(f"{label}:slug", re.sub(r"[^A-Za-z0-9]", "-", str(path)))
-        longest_first = "|".join(map(re.escape, sorted(self._marks, key=len, reverse=True)))
-        self._paths = re.compile(rf"(?:{longest_first or '(?!)'})(?![A-Za-z0-9_])")
-        # Each request repeats the whole conversation.
-        self._mask = cache(self._mask_text)
+                self._paths.add(label, str(path), str(path.resolve()), json.dumps(str(path))[1:-1])
+                self._paths.add(f"{label}:slug", re.sub(r"[^A-Za-z0-9]", "-", str(path)))
+        self._mask = cache(self._mask_text)  # Each request repeats the whole conversation.
 
     def request(self, wire: Wire, body: Json) -> list[Sent]:
         """All that a request shows the model, except for the model's own earlier replies."""
@@ -51,72 +84,72 @@ class Masks:
         for _, group in groupby(wire.inputs(body), lambda item: bool(item.call_id)):
             # Tools that run side by side finish in any order.
             for item in sorted(group, key=lambda item: item.call_id):
-                sent.append(Sent(item.role, self._mask(item.role, item.text)))
+                if (text := self._mask(item.role, item.text)) != IGNORED:
+                    sent.append(Sent(item.role, text))
         return sent
 
     def hide(self, reply: Json) -> Json:
-        """A reply without this attempt's paths."""
-        return dict(_edit(reply, self._hide_paths))
+        """A reply without this attempt's paths and names."""
+        without_paths = _edit(reply, self._hide_paths, in_arguments=True)
+        return dict(_edit(without_paths, self._names.hide))
 
     def restore(self, reply: Json) -> Json:
-        """A recorded reply with this attempt's paths."""
-        return dict(_edit(reply, self._restore_paths))
-
-    def _add(self, label: str, *spellings: str) -> None:
-        mark = f"{{{{ebo:{label}}}}}"
-        self._values[mark] = spellings[0]
-        for spelling in spellings:
-            self._marks.setdefault(spelling, mark)
+        """A recorded reply with this attempt's paths and names."""
+        with_names = _edit(reply, self._names.restore)
+        return dict(_edit(with_names, self._paths.restore, in_arguments=True))
 
     def _hide_paths(self, text: str) -> str:
-        text = re.sub("[\ud800-\udfff]", "\ufffd", text)  # YAML cannot hold half a character.
-        return self._paths.sub(lambda match: self._marks[match[0]], text)
-
-    def _restore_paths(self, text: str) -> str:
-        return re.sub(r"\{\{ebo:[^{}]+\}\}", lambda mark: self._values.get(mark[0], mark[0]), text)
+        return self._paths.hide(_SURROGATE.sub("\ufffd", text))  # YAML holds no half character.
 
     def _mask_text(self, role: str, text: str) -> str:
         text = self._hide_paths(text)
         for pattern in self._volatile:
-            text = pattern.sub(_ignore, text)
+            text = pattern.sub(self._mask_match, text)
+        # In a tool's output, a number that equals a name is more likely to be just a number.
+        text = self._names.hide(text, numbers=False)
         if role in INSTRUCTION_ROLES:
             return "\n".join(line.rstrip() for line in text.strip().split("\n"))
         return text
+
+    def _mask_match(self, match: re.Match[str]) -> str:
+        labels = {group: label for label, group in match.re.groupindex.items()}
+        text, position = "", match.start()
+        for group in range(1, match.re.groups + 1) or [0]:
+            if match[group] and match.start(group) >= position:
+                mark = self._name(labels[group], match[group]) if group in labels else IGNORED
+                text += match.string[position : match.start(group)] + mark
+                position = match.end(group)
+        return text + match.string[position : match.end()]
+
+    def _name(self, label: str, value: str) -> str:
+        if value not in self._names.marks:
+            self._counts[label] += 1
+            self._names.add(f"{label}-{self._counts[label]}", value)
+        return self._names.marks[value]
 
     def _tool(self, tool: Json) -> str:
         name = str(tool.get("function", tool).get("name") or tool.get("type"))
         # A built-in tool's description is the harness's affair. An MCP tool's is the test's.
         if not name.startswith("mcp__"):
             return name
-        described = self.hide({key: tool[key] for key in tool.keys() - {"cache_control"}})
-        digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
-        return f"{name} (definition {digest[:8]})"
+        definition = json.dumps(self.hide(without(tool, "cache_control")), sort_keys=True)
+        return f"{name} (definition {hashlib.sha256(definition.encode()).hexdigest()[:8]})"
 
 
 MasksFor: TypeAlias = Callable[[Mapping[str, Path]], Masks]
 """Makes the masks, once the attempt's paths are known."""
 
 
-def _ignore(match: re.Match[str]) -> str:
-    text, position = "", match.start()
-    for group in range(1, match.re.groups + 1) or [0]:
-        if match.start(group) >= position:
-            text += match.string[position : match.start(group)] + IGNORED
-            position = match.end(group)
-    return text + match.string[position : match.end()]
-
-
-def _edit(value: Any, change: Callable[[str], str], key: str = "") -> Any:
-    """`value` with every string changed."""
-    if isinstance(value, dict):
-        return {name: _edit(item, change, name) for name, item in value.items()}
+def _edit(value: Any, change: Callable[[str], str], *, in_arguments: bool = False) -> Any:
+    """`value` with every string changed. A call's arguments are JSON in a string, with escapes."""
+    edit = partial(_edit, change=change, in_arguments=in_arguments)
     if isinstance(value, list):
-        return [_edit(item, change) for item in value]
-    if not isinstance(value, str):
-        return value
-    if key == "arguments":  # JSON in a string, where a path may need escapes
+        return list(map(edit, value))
+    if not isinstance(value, dict):
+        return change(value) if isinstance(value, str) else value
+    edited = {key: edit(item) for key, item in value.items()}
+    if in_arguments and isinstance(arguments := value.get("arguments"), str):
         with suppress(ValueError):
-            before = json.loads(value)
-            after = _edit(before, change)
-            return value if after == before else json.dumps(after, ensure_ascii=False)
-    return change(value)
+            if (after := edit(before := json.loads(arguments))) != before:
+                edited["arguments"] = json.dumps(after, ensure_ascii=False)
+    return edited
