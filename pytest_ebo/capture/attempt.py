@@ -1,7 +1,9 @@
 """One attempt, as its driver sees it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,7 @@ class Attempt:
         """Sourced in a shell, it makes the mocks win. Login shells do so by themselves."""
         commands = [mock.name for mock in faults.plan.commands]
         write_shell_setup(self.shell_setup, self.home, faults.bin_dir, commands)
+        self.plan = faults.plan
         self.mcp_servers: Mapping[str, Mapping[str, Any]] = faults.mcp_servers
         """The mocks to mount, as `command` and `args` by name."""
 
@@ -74,6 +77,16 @@ class Attempt:
         self._work: anyio.CancelScope | None = None
         self._harness = conditions.harness
         self._bundle = bundle
+        self._mocks = faults.bin_dir
+
+    @cached_property
+    def shared(self) -> Path:
+        """For files that commands must see even where a sandbox hides the temporary directory."""
+        numbers = count()  # Not a random name, which would differ between recording and replay.
+        while True:
+            with suppress(FileExistsError):
+                (path := self._mocks / f".attempt-{next(numbers)}").mkdir()
+                return path
 
     def journal(self, name: str = "session") -> Journal:
         """The journal of native records `<name>.jsonl`."""

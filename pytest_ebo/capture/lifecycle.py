@@ -1,6 +1,7 @@
 """An attempt from start to seal. However it ends, it leaves a bundle that says so."""
 
 import json
+import os
 import shutil
 import traceback
 from collections.abc import Iterator
@@ -13,15 +14,18 @@ from ebo_faults import Faults
 from ebo_faults.scratch import Scratch
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.conditions import Conditions
-from pytest_ebo.capture.dependencies import record_plan
+from pytest_ebo.capture.dependencies import plan_paths, record_plan
 from pytest_ebo.capture.otlp import receive_otlp
 from pytest_ebo.capture.signals import deferred_signals
-from pytest_ebo.capture.snapshot import CONTENTS, Snapshot
+from pytest_ebo.capture.snapshot import Snapshot
 from pytest_ebo.capture.workspace import lay_out
 from pytest_ebo.errors import BundleError, EboError, SetupError
+from pytest_ebo.evidence.contents import CONTENTS
+from pytest_ebo.evidence.machine import LocalPaths, Machine
 from pytest_ebo.evidence.manifest import Origin, Terminal
 from pytest_ebo.evidence.projection import project
 from pytest_ebo.evidence.qualification import SIGNALS, Receipt, Signal
+from pytest_ebo.evidence.secrets import given_values
 from pytest_ebo.evidence.writer import BundleWriter
 from pytest_ebo.model.endpoint import serve
 from pytest_ebo.model.source import Session
@@ -38,7 +42,9 @@ async def capture(
         if files and files is not True:
             lay_out(files, workspace, leave_out=path.parent.parent.resolve())
     try:
-        bundle = BundleWriter(path, origin, conditions.setting())
+        machine = Machine.here(_local_paths(conditions, faults, scratch.path, path))
+        bundle = BundleWriter(path, origin, conditions.setting(), machine)
+        bundle.watch(given_values(request.env))
         try:
             await _Lifecycle(conditions, faults, scratch, bundle).run()
         finally:
@@ -47,6 +53,16 @@ async def capture(
         raise BundleError(f"cannot write the bundle {path}: {next(_leaves(errors))}") from None
     except* SetupError as errors:
         raise next(_leaves(errors)) from None
+
+
+def _local_paths(conditions: Conditions, faults: Faults, root: Path, bundle: Path) -> LocalPaths:
+    yield "workspace", root / "workspace"
+    yield "attempt", root
+    yield "mocks", faults.bin_dir.parent
+    yield "runtime", conditions.runtime.executable
+    yield from (("skill", skill) for skill in conditions.request.skills)
+    yield from plan_paths(faults.plan, bundle)
+    yield from (("bin", entry) for entry in os.get_exec_path() if os.path.isabs(entry))
 
 
 class _Lifecycle:
@@ -66,8 +82,8 @@ class _Lifecycle:
 
     async def run(self) -> None:
         attempt, bundle = self.attempt, self.bundle
-        bundle.write("request", "request", "request.json", self._describe_request())
         record_call = record_plan(bundle, self.faults.plan)
+        bundle.write("request", "request", "request.json", self._describe_request())
         async with deferred_signals(lambda got: attempt.stop(Terminal.interrupted(got.name))):
             try:
                 self._take_snapshot()
@@ -135,7 +151,7 @@ class _Lifecycle:
                 over_budget=lambda reason: attempt.stop(Terminal.stopped("budget", reason)),
             )
             attempt.model_url = await stack.enter_async_context(serve(source, session))
-        if attempt.request.signals and self.harness.profile.supports("telemetry"):
+        if attempt.request.signals:
             batches = self.bundle.journal("telemetry", "telemetry")
             receiver = await stack.enter_async_context(receive_otlp(batches.observe))
             attempt.otlp_url, self.received = receiver.url, receiver.received
@@ -203,7 +219,7 @@ class _Lifecycle:
 
     def _telemetry(self) -> dict[Signal, Receipt]:
         if not self.harness.profile.supports("telemetry"):
-            return dict.fromkeys(SIGNALS, "unsupported")
+            return {one: "received" if one in self.received else "unsupported" for one in SIGNALS}
         receipts: dict[Signal, Receipt] = dict.fromkeys(SIGNALS, "disabled")
         for signal in self.attempt.request.signals:
             absent: Receipt = "not-checked" if self.attempt.uses_own_collector else "missing"

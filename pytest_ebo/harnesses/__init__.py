@@ -12,6 +12,7 @@ def pytest_ebo_harnesses() -> list[Harness]:
     from pytest_ebo.harnesses.claude import Claude
     from pytest_ebo.harnesses.codex import Codex
     from pytest_ebo.harnesses.cursor import Cursor
+    from pytest_ebo.harnesses.deepseek import DeepSeek
     from pytest_ebo.harnesses.local import Local
 
-    return [Claude(), Codex(), Cursor(), Local()]
+    return [Claude(), Codex(), Cursor(), DeepSeek(), Local()]

@@ -1,0 +1,175 @@
+"""One attempt: launch the runtime, take each prompt from receipt to idle, close, and judge."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.capture.child import Frame
+from pytest_ebo.errors import HarnessError, SetupError
+from pytest_ebo.evidence.manifest import Terminal
+from pytest_ebo.evidence.profile import Capability
+from pytest_ebo.evidence.summaries import text_of
+from pytest_ebo.harnesses.deepseek.aftermath import FLAWS, Notes, keep_logs
+from pytest_ebo.harnesses.deepseek.client import Client, open_client
+from pytest_ebo.harnesses.deepseek.launch import Launch, compose, describe
+from pytest_ebo.harnesses.deepseek.profile import PROTOCOL_LIMITS
+from pytest_ebo.harnesses.deepseek.tools import SANDBOX_UNAVAILABLE
+
+
+async def drive(attempt: Attempt) -> Terminal:
+    launch = await compose(attempt)
+    _declare(attempt, launch)
+    try:
+        terminal = await _run(attempt, launch)
+    finally:
+        notes = Notes(launch.notes)
+        notes.record(attempt)
+        keep_logs(attempt)
+    _require_plugins(notes)
+    if notes.flaw:
+        return Terminal.failed(FLAWS[notes.flaw])
+    if terminal.state == "completed" and (problem := notes.teardown_problem()):
+        attempt.gap("TEARDOWN_FAILED", problem)
+    return terminal
+
+
+def _declare(attempt: Attempt, launch: Launch) -> None:
+    """Put the composition and the capability report at the head of the evidence."""
+    spans = Capability(
+        status=launch.composition.telemetry.native_spans, reason="as the composition declares"
+    )
+    attempt.probed |= {**PROTOCOL_LIMITS, "native-spans": spans}
+    attempt.effective["composition"] = composition = describe(attempt, launch)
+    journal = attempt.journal()
+    journal.observe("composition", composition)
+    journal.observe("capabilities", {name: c.model_dump() for name, c in attempt.probed.items()})
+
+
+async def _run(attempt: Attempt, launch: Launch) -> Terminal:
+    async with open_client(attempt, launch) as client:
+        conversation = _Conversation(attempt, client)
+        terminal = Terminal.interrupted("stopped")
+        try:
+            with attempt.interruptible():
+                await client.initialize()
+                _require_plugins(Notes(launch.notes))
+                terminal = await conversation.run()
+        except HarnessError as error:
+            attempt.gap("OUTCOME_MISSING", "the runtime never said how the work ended")
+            terminal = Terminal.failed(str(error))
+    return terminal
+
+
+def _require_plugins(notes: Notes) -> None:
+    if warning := notes.inactive_plugins():
+        raise SetupError(f"the DeepSeek runtime could not mount its composition:\n{warning}")
+
+
+class _Conversation:
+    """The root session, followed through the runtime's notifications."""
+
+    def __init__(self, attempt: Attempt, client: Client) -> None:
+        self._attempt = attempt
+        self._client = client
+        self._root = str(uuid.uuid4())
+        self._unlisted_skills = {skill.name for skill in attempt.skills}
+        self._reason: Mapping[str, Any] | None = None
+        self._steps = 0
+
+    async def run(self) -> Terminal:
+        attempt = self._attempt
+        attempt.sessions.append(self._root)
+        for prompt in attempt.request.prompts:
+            await self._follow(await self._client.prompt(self._root, prompt))
+            if (terminal := self._outcome()).state != "completed":
+                break
+        return terminal
+
+    async def _follow(self, message: str) -> None:
+        """Read from the splice of `message` to the root's idle, and on while subagents work."""
+        while not self._is_splice(splice := await self._next(), message):
+            pass
+        self._reason = None
+        while not self._is_idle(idle := await self._next()):
+            pass
+        if len(self._attempt.sessions) > 1:  # A subagent's report starts another turn.
+            for frame in await self._client.wait(self._root):
+                idle = frame if self._is_idle(self._take(frame)) else idle
+        boundary = {"messageId": message, "spliced": splice["line"], "idle": idle["line"]}
+        self._attempt.journal().observe("boundary", boundary)
+
+    def _is_splice(self, frame: Frame, message: str) -> bool:
+        match frame["params"]:
+            case {"sessionId": self._root, "event": {"type": "agent/inbox/spliced", "data": data}}:
+                return any(entry.get("id") == message for entry in data.get("inserted", ()))
+        return False
+
+    def _is_idle(self, frame: Frame) -> bool:
+        match frame["method"], frame["params"]:
+            case "session.status", {"sessionId": self._root, "status": "idle"}:
+                return True
+        return False
+
+    async def _next(self) -> Frame:
+        return self._take(await self._client.receive())
+
+    def _take(self, frame: Frame) -> Frame:
+        match frame["method"], frame["params"]:
+            case "subagent.started", {"childSessionId": str(child)}:
+                self._attempt.sessions.append(child)
+            case "session.event", {"sessionId": session, "event": {"type": type, "data": data}}:
+                self._notice(type, data)
+                if session == self._root:
+                    self._notice_in_root(type, data)
+        return frame
+
+    def _notice(self, type: str, data: Any) -> None:
+        match type, data:
+            case "step/start", _:
+                self._steps += 1
+            case "tool/result", {"error": {"code": code}} if code == SANDBOX_UNAVAILABLE:
+                raise SetupError(
+                    "DeepSeek has no usable sandbox here. Install bubblewrap, or pass "
+                    "sandbox=False to run commands with your own permissions.\n"
+                    + text_of(data["message"])
+                )
+
+    def _notice_in_root(self, type: str, data: Any) -> None:
+        attempt = self._attempt
+        match type, data:
+            case "turn/end", {"reason": reason}:
+                self._reason = reason
+            case "sandbox/mode", {"mode": mode}:
+                attempt.effective["sandbox"] = mode
+                if attempt.sandbox and mode == "danger-full-access":
+                    raise SetupError("the composition turns the sandbox off; pass sandbox=False")
+            case "approval/policy", {"policy": policy}:
+                attempt.effective["approval"] = policy
+            case "user/message", {"source": {"kind": "skill-catalog", "entries": entries}}:
+                self._unlisted_skills -= {entry["name"] for entry in entries}
+            case "request/header", {"header": header}:
+                attempt.effective["tools"] = [tool["name"] for tool in header.get("tools", ())]
+                if self._unlisted_skills:
+                    raise SetupError(
+                        f"DeepSeek did not load the skill {min(self._unlisted_skills)!r}. It "
+                        "needs valid YAML front matter, a kebab-case name and a description."
+                    )
+
+    def _outcome(self) -> Terminal:
+        """Idle follows a failure too, so the last `turn/end` decides."""
+        limit = self._attempt.request.max_turns
+        match self._reason:
+            case None:
+                raise HarnessError("the runtime went idle without ending a turn")
+            case {"kind": "completed"}:
+                return Terminal.completed()
+            case {"kind": "blocked"} if limit and self._steps >= limit:
+                return Terminal.stopped("budget", f"reached max_turns={limit}")
+            case {"kind": "blocked"}:
+                return Terminal.stopped("policy", "a plugin blocked the turn")
+            case {"kind": "max-tokens"}:
+                return Terminal.stopped("budget", "the model reached its output limit")
+            case {"kind": "error", "error": {"code": code, "message": message}}:
+                return Terminal.failed(f"the turn failed with {code}: {message}")
+        return Terminal.failed(f"the turn ended as {self._reason}")

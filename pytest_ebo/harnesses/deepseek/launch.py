@@ -1,0 +1,160 @@
+"""Composing one launch of the runtime, and the record of exactly what it is."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.capture.child import MAX_FRAME_BYTES
+from pytest_ebo.errors import SetupError
+from pytest_ebo.evidence.encoding import digest, json_line
+from pytest_ebo.harnesses.deepseek import environment, install, patches, rows
+from pytest_ebo.harnesses.deepseek.records import Composition, file_digest
+
+TAP = Path(__file__).with_name("tap.py")
+DEFAULT_MODEL = "deepseek-flash"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that the client is given."""
+
+    composition: Composition
+    launcher: Path
+    patches: tuple[Path, ...]
+    env: dict[str, str]
+    process_cwd: Path
+    workspace: Path
+    model: str
+    notes: Path
+    """Where the tap writes."""
+
+
+async def compose(attempt: Attempt) -> Launch:
+    """Write the patches and the launcher. Raises `SetupError` for a composition at fault."""
+    composition = attempt.config.get(Composition) or Composition()
+    _check_digests(composition)  # Before the runtime is so much as asked for its rows.
+    workspace = _directory(attempt, composition.workspace_cwd)
+    # The runtime loads the .env of the directory that it starts in.
+    process_cwd = workspace if attempt.request.project_config else attempt.private
+    if composition.process_cwd is not None:
+        process_cwd = _directory(attempt, composition.process_cwd)
+
+    env = environment.runtime_environment(attempt, composition)
+    environment.write_shell_setup(attempt, composition)
+    for skill in attempt.skills:
+        skill.install(attempt.shared / "skills")
+
+    defaults = _write(attempt.private / "defaults.json", rows.defaults(attempt, workspace))
+    layers = (defaults, *(patch.path for patch in composition.patches))
+    composed = await _Inspector(attempt, composition, env).compose(layers)
+    model = attempt.route.model or DEFAULT_MODEL
+    setup = environment.shell_setup(attempt)
+    wiring = rows.wiring(attempt, composed, composition.provider, model, setup)
+    layers += (_write(attempt.private / "wiring.json", wiring),)
+
+    notes = attempt.private / "tap.jsonl"
+    notes.touch()
+    tap = (sys.executable, "-I", "-S", TAP, notes, str(MAX_FRAME_BYTES))
+    launcher = attempt.processes.launcher((*tap, attempt.runtime.executable), {}, inherit=env)
+    return Launch(composition, launcher, layers, env, process_cwd, workspace, model, notes)
+
+
+def describe(attempt: Attempt, launch: Launch) -> dict[str, Any]:
+    """The composition as launched, with every digest checked once more. No variable's value."""
+    composition = launch.composition
+    layers = [word for patch in launch.patches for word in ("--patch", str(patch))]
+    secret = composition.environment.secret_keys if composition.environment else []
+    return {
+        "schemaVersion": composition.schema_version,
+        "id": composition.id,
+        "command": [str(attempt.runtime.executable), "--profile", composition.profile, *layers],
+        "processCwd": str(launch.process_cwd),
+        "workspaceCwd": str(launch.workspace),
+        "dshHome": launch.env["DSH_HOME"],
+        "profile": composition.profile,
+        "provider": composition.provider,
+        "model": launch.model,
+        "client": {"name": install.CLIENT, "version": install.VERSION},
+        "protocol": {"name": "JSON-RPC 2.0 on stdio", "version": install.VERSION},
+        **_check_digests(composition),
+        "generatedPatches": [
+            {"locator": str(patch), "digest": file_digest(patch)}
+            for patch in (launch.patches[0], launch.patches[-1])
+        ],
+        "environment": {"keys": sorted(launch.env), "secretKeys": secret},
+        "telemetry": {
+            "status": "enabled" if attempt.otlp_url else "disabled",
+            "nativeSpans": composition.telemetry.native_spans,
+            "artifact": "telemetry" if attempt.otlp_url else None,
+        },
+        "mcpServers": {
+            server.name: [tool.name for tool in server.tools] for server in attempt.plan.servers
+        },
+    }
+
+
+class _Inspector:
+    """Asks the runtime what a composition comes to, without mounting anything."""
+
+    def __init__(self, attempt: Attempt, composition: Composition, env: dict[str, str]) -> None:
+        self._attempt = attempt
+        self._composition = composition
+        self._env = env
+
+    async def compose(self, layers: tuple[Path, ...]) -> rows.Rows:
+        composition = self._composition
+        entries = [entry for file in composition.patches for entry in patches.read_patch(file.path)]
+        if composition.profile == "sdk" and not (entries or composition.dsh_home):
+            return rows.STOCK
+        stock = patches.read_rows(await self._dump("--dump-config", ()))
+        composed = patches.read_rows(await self._dump("--dump-config", layers))
+        patches.check(entries, stock, composed)
+        if patches.configured(entries):
+            patches.check_settings(entries, await self._settings(composed, layers))
+        return composed
+
+    async def _settings(self, composed: rows.Rows, layers: tuple[Path, ...]) -> Any:
+        """The runtime takes seconds to list them, so the answer for its own plugins is kept."""
+        plugins = {id: row.get("name", "") for id, row in composed.items()}
+        key = digest(json_line([self._attempt.runtime.version, plugins])).removeprefix("sha256:")
+        kept = install.cache_directory() / f"settings-{key}.json"
+        try:
+            return json.loads(kept.read_bytes())
+        except (OSError, ValueError):  # Not there yet, or another run is writing it.
+            settings = patches.read_settings(await self._dump("--dump-config-schema", layers))
+        if all(name.startswith(("@deepseek-ai/", "cordis:")) for name in plugins.values()):
+            _write(kept, settings)
+        return settings
+
+    async def _dump(self, flag: str, layers: tuple[Path, ...]) -> bytes:
+        attempt, profile = self._attempt, self._composition.profile
+        argv: list[str | Path] = [attempt.runtime.executable, "--profile", profile, flag]
+        argv += [word for patch in layers for word in ("--patch", patch)]
+        command = attempt.processes.command(argv, self._env)
+        done = await anyio.run_process(command, env=self._env, cwd=attempt.private, check=False)
+        if not done.stdout:
+            complaint = done.stderr.decode(errors="replace").strip()
+            raise SetupError(f"the runtime cannot compose the profile {profile!r}:\n{complaint}")
+        return done.stdout
+
+
+def _check_digests(composition: Composition) -> dict[str, Any]:
+    return {"runtime": install.runtime_reference(composition.dsh_bin), **composition.references()}
+
+
+def _directory(attempt: Attempt, relative: str) -> Path:
+    path = attempt.workspace / relative
+    if not os.path.isdir(path):
+        raise SetupError(f"the composition names {relative!r}, which the workspace does not have")
+    return path
+
+
+def _write(path: Path, data: object) -> Path:
+    path.write_bytes(json_line(data))
+    return path

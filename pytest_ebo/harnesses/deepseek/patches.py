@@ -1,0 +1,147 @@
+"""Checking a composition's patches. The runtime passes over most mistakes without a word."""
+
+import difflib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+
+from pytest_ebo.errors import SetupError
+from pytest_ebo.harnesses.deepseek.rows import Row, Rows
+
+MAX_PATCH_BYTES = 2**20
+ROW_KEYS = ("id", "name", "config", "disabled", "group", "inject", "intercept", "isolate")
+
+Located = tuple[str, CommentedMap]
+"""An entry of a patch file, with its `file:line`."""
+
+
+class _Constructor(SafeConstructor):
+    """Reads `!!js` into the form that the runtime takes in JSON."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:js", lambda _, node: {"__jsExpr": node.value})
+
+
+def read_rows(dump: bytes) -> dict[str, Row]:
+    """The rows that `--dump-config` printed, by id."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return {row["id"]: row for row in _flatten(yaml.load(dump) or ()) if "id" in row}
+
+
+def read_patch(path: Path) -> list[Located]:
+    try:
+        if path.stat().st_size > MAX_PATCH_BYTES:
+            raise SetupError(f"{path}: a patch may be {MAX_PATCH_BYTES:,} bytes at most")
+        entries = YAML().load(path)
+    except (OSError, YAMLError, RecursionError) as error:
+        raise SetupError(f"{path}: cannot be read as YAML or JSON: {error}") from None
+    return _locate(str(path), entries)
+
+
+def check(entries: list[Located], stock: Rows, composed: Rows) -> None:
+    """Refuse every entry that would have no effect on `stock`, all at once."""
+    known = {id: row.get("name") for id, row in stock.items()}
+    problems = []
+    for where, entry in entries:
+        problems += [f"{where}: {problem}" for problem in _problems(entry, known, composed)]
+        for place, row in _inserted(where, entry):
+            problems += [f"{place}: {problem}" for problem in _unknown(row, ROW_KEYS, "key")]
+            if row.get("id") in known:
+                problems.append(f"{place}: there is already a row {row['id']!r}")
+            elif "id" in row:
+                known[row["id"]] = row.get("name")
+    _refuse(problems)
+
+
+def configured(entries: list[Located]) -> list[Located]:
+    """The entries and inserted rows that give a plugin some settings."""
+    rows = [*entries, *(row for where, entry in entries for row in _inserted(where, entry))]
+    return [(where, row) for where, row in rows if isinstance(row.get("config"), Mapping)]
+
+
+def read_settings(dump: bytes) -> dict[str, list[str]]:
+    """The names of each row's settings, from what `--dump-config-schema` printed."""
+    schema = json.loads(dump)
+
+    def names(node: Mapping[str, Any]) -> Iterator[str]:
+        if "$ref" in node:
+            yield from names(schema["$defs"][node["$ref"].rpartition("/")[2]])
+        for option in node.get("anyOf", ()):
+            yield from names(option)
+        yield from (name for name in node.get("properties", ()) if name != "__jsExpr")
+
+    described = (row for row in schema["x-cordis"]["entries"] if row.get("status") == "schema")
+    return {row["id"]: list(names({"$ref": row["configRef"]})) for row in described if "id" in row}
+
+
+def check_settings(entries: list[Located], settings: Mapping[str, list[str]]) -> None:
+    """Refuse a setting that its plugin does not have."""
+    _refuse(
+        f"{where}: {problem}"
+        for where, row in configured(entries)
+        if (known := settings.get(row.get("id")))
+        for problem in _unknown(row["config"], known, "setting")
+    )
+
+
+def _problems(entry: CommentedMap, known: Mapping[str, Any], composed: Rows) -> Iterator[str]:
+    id = entry.get("id")
+    yield from _unknown(entry, ("id", "insert") if "insert" in entry else ROW_KEYS, "key")
+    if id is None:
+        if "insert" not in entry:
+            yield "an entry needs an `id` or an `insert`"
+    elif id not in known:
+        yield from _unknown([id], known, "row")
+    elif "insert" in entry and not composed[id].get("group"):
+        yield f"the row {id!r} is not a group; leave the `id` out"
+    elif entry.get("name", known[id]) != known[id]:
+        yield f"the row {id!r} is {known[id]}, and a patch cannot change that"
+    elif "config" in entry and "disabled" not in entry and composed[id].get("disabled") is True:
+        yield f"the row {id!r} is off, so its config does nothing; add `disabled: false`"
+
+
+def _unknown(names: Iterable[Any], known: Iterable[str], noun: str) -> Iterator[str]:
+    choices = list(known)
+    for name in names:
+        if name not in choices:
+            close = difflib.get_close_matches(str(name), choices, 1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            yield f"the runtime would ignore the {noun} {name!r}{hint}"
+
+
+def _inserted(where: str, entry: CommentedMap) -> Iterator[Located]:
+    rows = entry.get("config" if entry.get("group") else "insert")
+    for place, row in _locate(where.rpartition(":")[0], rows) if rows is not None else ():
+        yield place, row
+        yield from _inserted(place, row)
+
+
+def _locate(file: str, entries: Any) -> list[Located]:
+    if not isinstance(entries, CommentedSeq):
+        raise SetupError(f"{file}: a patch, and an `insert` in it, must be a list")
+    located = [(f"{file}:{entries.lc.item(n)[0] + 1}", entry) for n, entry in enumerate(entries)]
+    _refuse(
+        f"{where}: an entry must be a mapping, and its `id` a string"
+        for where, entry in located
+        if not (isinstance(entry, Mapping) and isinstance(entry.get("id", ""), str))
+    )
+    return located
+
+
+def _flatten(rows: Iterable[Row]) -> Iterator[Row]:
+    for row in rows:
+        yield row
+        if row.get("group"):
+            yield from _flatten(row.get("config") or ())
+
+
+def _refuse(problems: Iterable[str]) -> None:
+    if message := "\n".join(problems):
+        raise SetupError(message)

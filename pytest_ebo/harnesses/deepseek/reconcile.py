@@ -1,0 +1,75 @@
+"""Checking the delivered evidence against itself and against the runtime's persisted log."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_ebo.evidence.projection import Journals
+from pytest_ebo.evidence.qualification import Gap
+
+PREREQUISITES = ("composition", "capabilities", "initialize", "receipt", "session.event")
+
+Fingerprints = dict[str, dict[int, int]]
+"""Events by session and sequence number."""
+
+
+def missing_prerequisites(journals: Journals) -> list[str]:
+    """What the capture lacks of the evidence without which no event is projected."""
+    missing = list(PREREQUISITES)
+    for record in journals("session"):
+        name = record.payload.get("method", record.type) if record.payload else record.type
+        if name in missing:
+            missing.remove(name)
+        if not missing:
+            break
+    return missing
+
+
+def reconcile(journals: Journals) -> Iterator[Gap]:
+    delivered: Fingerprints = defaultdict(dict)
+    tree: set[str] = set()
+    for record in journals("session"):
+        match record.type, record.payload:
+            case "receipt", {"sessionId": session}:
+                tree.add(session)
+            case "subagent.started", {"params": {"childSessionId": session}}:
+                tree.add(session)
+            case _, {"method": "session.event", "params": {"sessionId": session, "event": found}}:
+                delivered[session][found["seq"]] = _fingerprint(found)
+    logged = _logged(journals)
+    for session, events in delivered.items():
+        if session not in tree:
+            yield Gap(code="SESSION_MISMATCH", detail=f"{session} is not in the session tree")
+        yield from _compare(session, events, logged[session])
+
+
+def _logged(journals: Journals) -> Fingerprints:
+    logged: Fingerprints = defaultdict(dict)
+    session = ""
+    for record in journals("log"):
+        match record.payload:
+            case {"type": "session", "id": str(id)}:
+                session = id
+            case {"seq": int(seq)}:
+                logged[session][seq] = _fingerprint(record.payload)
+    return logged
+
+
+def _compare(session: str, delivered: dict[int, int], logged: dict[int, int]) -> Iterator[Gap]:
+    """The log may begin earlier (a subagent's seed) and end later (what closing adds)."""
+    first, last = min(delivered), max(delivered)
+    findings = {
+        "LOG_INCOMPLETE": [seq for seq in delivered if seq not in logged],
+        "LOG_MISMATCH": [seq for seq, mark in delivered.items() if logged.get(seq, mark) != mark],
+        "EVENTS_UNDELIVERED": [
+            seq for seq in logged if first < seq < last and seq not in delivered
+        ],
+    }
+    for code, found in findings.items():
+        if found:
+            yield Gap(code=code, detail=f"{len(found)} of session {session}, from seq {found[0]}")
+
+
+def _fingerprint(event: Any) -> int:
+    return hash(json.dumps(event, sort_keys=True))

@@ -1,0 +1,146 @@
+"""The configuration records: a runtime composition, and the shutdown grace."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from pytest_ebo.capture.config import ConfigRecord, GraceLimits, Section
+from pytest_ebo.errors import SetupError
+from pytest_ebo.evidence.encoding import Digest
+
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def _beside_record(locator: str, info: ValidationInfo) -> str:
+    assert info.context
+    return os.path.normpath(info.context["directory"] / locator)
+
+
+def _within_workspace(directory: str) -> str:
+    if os.path.isabs(directory) or ".." in PurePosixPath(directory).parts:
+        raise ValueError("must be relative to the workspace, and inside it")
+    return directory
+
+
+Locator = Annotated[str, AfterValidator(_beside_record)]
+WorkspaceDirectory = Annotated[str, AfterValidator(_within_workspace)]
+
+
+class File(Section):
+    """A file, relative to the record: its path, or `{"locator": path, "digest": ...}` to pin it."""
+
+    locator: Locator
+    digest: Digest | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, data: Any) -> Any:
+        return {"locator": data} if isinstance(data, str) else data
+
+    @property
+    def path(self) -> Path:
+        return Path(self.locator)
+
+    def reference(self, found: str | None = None) -> dict[str, str]:
+        """The file and the digest that it has now, which must be the pinned one."""
+        try:
+            found = found or file_digest(self.path)
+        except OSError as error:
+            raise SetupError(f"{self.path}: cannot be read: {error.strerror}") from None
+        if self.digest not in (None, found):
+            raise SetupError(f"{self.path} has changed: it is {found}, not {self.digest}")
+        return {"locator": self.locator, "digest": found}
+
+
+class Plugin(Section):
+    name: str
+    configuration_path: File | None = None
+
+
+class Environment(Section):
+    """The variables that the runtime may be given, beyond the basic ones. Names only."""
+
+    allowed_keys: list[Variable] = Field(default_factory=list)
+    secret_keys: list[Variable] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _secrets_are_allowed(self) -> Self:
+        if unlisted := set(self.secret_keys) - set(self.allowed_keys):
+            raise ValueError(f"{', '.join(sorted(unlisted))} must be in allowedKeys too")
+        return self
+
+
+class Telemetry(Section):
+    status: Literal["disabled", "enabled"] = "disabled"
+    native_spans: Literal["available", "unsupported", "not-checked"] = "unsupported"
+
+
+class Composition(ConfigRecord):
+    """Which runtime is launched, and with which profile, patches, route and environment."""
+
+    schema_version = "ebo.deepseek-runtime-composition/v1"
+    kind = "runtime-composition"
+
+    id: Name = "default"
+    dsh_bin: File | None = None
+    dsh_home: Locator | None = None
+    profile: Name = "sdk"
+    cordis_path: File | None = None
+    patches: list[File] = Field(default_factory=list)
+    process_cwd: WorkspaceDirectory | None = None
+    workspace_cwd: WorkspaceDirectory = "."
+    provider: Name = "deepseek"
+    model: str | None = None
+    plugins: list[Plugin] = Field(default_factory=list)
+    environment: Environment | None = None
+    telemetry: Telemetry = Field(default_factory=Telemetry)
+
+    @classmethod
+    def accepts(cls, data: Mapping[str, Any]) -> bool:
+        """The format has one kind of record, so it may leave both labels out."""
+        return super().accepts({"schemaVersion": cls.schema_version, "kind": cls.kind, **data})
+
+    @field_validator("patches")
+    @classmethod
+    def _each_once(cls, patches: list[File]) -> list[File]:
+        if len({patch.locator for patch in patches}) < len(patches):
+            raise ValueError("a patch is listed twice")
+        return patches
+
+    @model_validator(mode="after")
+    def _cordis_path_is_applied(self) -> Self:
+        if self.cordis_path and self.cordis_path.locator not in (p.locator for p in self.patches):
+            raise ValueError("cordisPath must be one of the patches, or it would not be applied")
+        return self
+
+    def options(self) -> dict[str, Any]:
+        return {"telemetry": ("logs",)} if self.telemetry.status == "enabled" else {}
+
+    def model_id(self) -> str | None:
+        return self.model
+
+    def references(self) -> dict[str, Any]:
+        """Every configuration file in order, with its digest checked."""
+        return {
+            "cordis": self.cordis_path and self.cordis_path.reference(),
+            "patches": [patch.reference() for patch in self.patches],
+            "plugins": [
+                {"name": plugin.name, "configuration": file and file.reference()}
+                for plugin in self.plugins
+                for file in [plugin.configuration_path]
+            ],
+        }
+
+
+class Limits(GraceLimits):
+    schema_version = "ebo.deepseek-config/v1"

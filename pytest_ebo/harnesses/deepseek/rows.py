@@ -1,0 +1,131 @@
+"""Our own two patches. The defaults go under a composition's patches, and the wiring over them.
+
+The runtime is a list of plugin rows. A patch's `config` replaces the row's whole `config`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.errors import SetupError
+
+Row = dict[str, Any]
+Rows = Mapping[str, Row]
+
+KEY_VARIABLE = "DEEPSEEK_API_KEY"
+LOG_PLUGIN = "@deepseek-ai/dsh-session-persistence-jsonl"
+MODEL_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"
+MCP_PLUGIN = "@deepseek-ai/dsh-mcp-client"
+MAX_TURNS_PLUGIN = Path(__file__).with_name("max_turns.mjs")
+
+STOCK: Rows = {
+    "llm-pi-ai": {"name": MODEL_PLUGIN},
+    "session-persistence-jsonl": {"name": LOG_PLUGIN},
+    "bash-sandbox": {"name": "@deepseek-ai/dsh-bash-sandbox"},
+}
+"""What the wiring needs to know of the `sdk` profile, so that a plain run need not ask for it."""
+
+TELEMETRY = ("otel", "session-telemetry-otel")
+# These reach past the model endpoint: log upload, accounts, DeepSeek's own route, the web.
+OUTBOUND = (
+    *("session-log-deepseek", "plugin-package-inventory-deepseek", "deepseek-account"),
+    *("llm-deepseek", "llm-deepseek-account", "tool-web", "web", "web-search-deepseek"),
+    *("web-deepseek-api", "web-fetch-http"),
+)
+# These serve a user interface. The model sees nothing of them, and they slow the start.
+INTERACTIVE = (
+    *("plugin-manager", "config-editor", "settings", "typert-loader", "typert-gateway"),
+    *("remote-access", "command-feedback", "command-goal", "command-compact"),
+)
+
+
+def defaults(attempt: Attempt, workspace: Path) -> list[Row]:
+    """What a composition may change. A row that its profile lacks is ignored."""
+    off = [*OUTBOUND, *INTERACTIVE, *(() if attempt.otlp_url else TELEMETRY)]
+    if attempt.route.kind == "script":
+        off.append("fs-observation-policy")  # A `write` step needs no `read` before it.
+    skills = [attempt.shared / "skills"] if attempt.skills else []
+    if attempt.request.project_config:
+        skills += [workspace / ".dsh/skills", workspace / ".agents/skills"]
+    else:
+        off.append("agent-instructions")
+    # Without markers or default roots, nothing is looked for above the workspace.
+    instructions = {"maxBytes": 65536, "projectRootMarkers": []}
+    roots = {"includeDefaultRoots": False, "customSkillDirs": list(map(str, skills))}
+    return [
+        {"id": "agent-instructions", "config": instructions},
+        {"id": "skill-filesystem", "config": {**roots, "watch": False}},
+        *({"id": id, "disabled": True} for id in off),
+    ]
+
+
+def wiring(attempt: Attempt, rows: Rows, provider: str, model: str, setup: Path) -> list[Row]:
+    """What the capture depends on: the model endpoint, the log, the mocks and the limits."""
+    if attempt.sandbox and rows.get("bash-sandbox", {"disabled": True}).get("disabled") is True:
+        raise SetupError("this composition has no sandbox for commands; pass sandbox=False")
+    log = {"root": str(log_directory(attempt)), "compression": "none"}
+    route = _route(attempt, _config(rows, MODEL_PLUGIN).get("providers", {}).get(provider), model)
+    added = list(_mcp_rows(attempt))
+    if limit := attempt.request.max_turns:
+        name = MAX_TURNS_PLUGIN.as_uri()
+        added.append({"id": "ebo-max-turns", "name": name, "config": {"maxTurns": limit}})
+    patch = [
+        _configure(rows, MODEL_PLUGIN, {"providers": {provider: route}}),
+        _configure(rows, LOG_PLUGIN, log),
+        {"insert": added},
+    ]
+    if terminal := rows.get("terminal-bash"):  # An interactive shell does not read BASH_ENV.
+        arguments = ["--noprofile", "--rcfile", str(setup), "-i"]
+        patch.append(_configure(rows, terminal["name"], {"shellArgs": arguments}))
+    return patch
+
+
+def log_directory(attempt: Attempt) -> Path:
+    return attempt.private / "sessions"
+
+
+def _find(rows: Rows, plugin: str) -> str | None:
+    return next((id for id, row in rows.items() if row.get("name") == plugin), None)
+
+
+def _config(rows: Rows, plugin: str) -> Row:
+    return (rows[id].get("config") or {}) if (id := _find(rows, plugin)) else {}
+
+
+def _configure(rows: Rows, plugin: str, settings: Row) -> Row:
+    """Lay `settings` over a plugin's own, and mount it if the profile does not."""
+    config = _config(rows, plugin) | settings
+    if id := _find(rows, plugin):
+        return {"id": id, "disabled": False, "config": config}
+    return {"insert": [{"id": f"ebo-{plugin.split('/')[-1]}", "name": plugin, "config": config}]}
+
+
+def _route(attempt: Attempt, theirs: Row | None, model: str) -> Row:
+    """A composition may describe its provider and models, but every request comes to us."""
+    route = {"api": "openai-completions", **(theirs or {})}
+    models = list(route.get("models", ()))
+    if not any(entry.get("id") == model for entry in models):
+        models.append({"id": model})
+    version = "" if route["api"] == "anthropic-messages" else "/v1"
+    retries = {"mode": "normal", "maxRetries": attempt.request.retries}
+    return route | {
+        "models": models,
+        "baseURL": f"{attempt.model_url}{version}",
+        "apiKeyEnv": KEY_VARIABLE,
+        "retryPolicy": route.get("retryPolicy", {}) | retries,
+    }
+
+
+def _mcp_rows(attempt: Attempt) -> Iterator[Row]:
+    for name, server in attempt.mcp_servers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,32}", name):
+            raise SetupError(
+                f"DeepSeek cannot mount an MCP server named {name!r}; "
+                "use up to 32 letters, digits, _ and -"
+            )
+        config = {"serverName": name, "transport": "stdio", "failOnStartupError": True, **server}
+        if timeout := attempt.request.tool_timeout:
+            config["toolCallTimeoutMs"] = max(1, round(timeout * 1000))
+        yield {"id": f"ebo-mcp-{name}", "name": MCP_PLUGIN, "config": config}
