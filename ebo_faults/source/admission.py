@@ -72,13 +72,14 @@ class Admission:
     def text(self, path: Path, named_at: Mark) -> str:
         return decode(self.read(path, named_at, MAX_DOCUMENT_BYTES), path)
 
-    def document(self, path: Path, named_at: Mark) -> Map:
+    def document(self, path: Path, named_at: Mark, *, last_key_wins: bool = False) -> Map:
         """The mapping that a YAML or JSON file holds. Raises SourceError."""
         parse = parse_json if path.suffix == ".json" else parse_yaml
-        root, problems = parse(self.text(path, named_at), path)
-        self.problems += problems
-        if root.value is None:
-            raise refuse(root.mark, "the file is empty")
+        tree = parse(self.text(path, named_at), path)
+        self.problems += tree.problems + ([] if last_key_wins else tree.repeats)
+        root = tree.roots[0] if tree.roots else None
+        if root is None or root.value is None:
+            raise refuse(Mark(path), "the file is empty")
         if not isinstance(root.value, Map):
             raise refuse(root.mark, "the file must hold a mapping of keys to values")
         return root.value

@@ -87,7 +87,8 @@ def _fixture_tools(server: Server, admission: Admission) -> dict[str, Tool]:
     with admission.gathering():
         for path in _json_files(server, admission):
             with admission.gathering():
-                winners |= _declared_tools(path, admission.document(path, server.at("fixtures")))
+                root = admission.document(path, server.at("fixtures"), last_key_wins=True)
+                winners |= _declared_tools(path, root)
     tools = {
         name: Tool.admit(node, admission.branch(strict=False))
         for name, node in winners.items()

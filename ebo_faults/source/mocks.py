@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
 
@@ -65,7 +65,7 @@ class Mocks(Section):
 class EvalMocks(Mocks):
     """An eval, or a file of mocks alone, read for its mocks."""
 
-    passed_over = (
+    passed_over: ClassVar[tuple[str, ...]] = (
         *("name", "description", "skill", "version", "config", "tasks", "graders", "metrics"),
         *("hooks", "inputs", "tasks_from", "range", "baseline", "adversarial"),
     )
@@ -77,7 +77,7 @@ class EvalMocks(Mocks):
 class TaskMocks(Mocks):
     """A task, read for its mocks."""
 
-    passed_over = (
+    passed_over: ClassVar[tuple[str, ...]] = (
         *("id", "name", "description", "tags", "enabled", "golden", "inputs", "expected"),
         *("timeout_seconds", "tool_timeout_seconds", "context_dir", "graders", "checkpoints"),
         *("requirements", "skill_directories", "instruction_files", "script", "allow"),

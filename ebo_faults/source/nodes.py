@@ -71,8 +71,11 @@ class _Open:
     children: list[Node]
 
 
-class TreeBuilder:
-    """Assembles nodes from a parser's events, without recursion, so that depth is ours to limit."""
+class Tree:
+    """Assembles nodes from a parser's events, without recursion, so that depth is ours to limit.
+
+    `problems` did not stop the reading. Nor did `repeats`, of keys, whose last value stands.
+    """
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []

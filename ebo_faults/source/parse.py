@@ -15,10 +15,11 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from ebo_faults.source import scalars
-from ebo_faults.source.nodes import MAX_DEPTH, Node, TreeBuilder, refuse
+from ebo_faults.source.nodes import MAX_DEPTH, Node, Tree, refuse
 from ebo_faults.source.problems import Mark, Problem, suggest
 
 MAX_NODES = 100_000
+_NODE_CHARACTERS = 1000  # Long text counts as several nodes, or aliases of it would be unbounded.
 
 # Line breaks in YAML 1.1, and ordinary characters in 1.2.
 _AMBIGUOUS_BREAK = re.compile("[\x85\u2028\u2029]")
@@ -36,8 +37,8 @@ def decode(content: bytes, path: Path) -> str:
         raise refuse(mark, "this is not UTF-8; save the file as UTF-8") from None
 
 
-def parse_yaml(text: str, path: Path) -> tuple[Node, list[Problem]]:
-    """The one document in `text`, and the problems that did not stop it from being read."""
+def parse_yaml(text: str, path: Path) -> Tree:
+    """The one document in `text`. Raises SourceError if it cannot be read to its end."""
     if found := _AMBIGUOUS_BREAK.search(text):
         raise _unwritable(text, path, found.start())
     if found := _VERSION_DIRECTIVE.match(text):
@@ -51,16 +52,17 @@ def parse_yaml(text: str, path: Path) -> tuple[Node, list[Problem]]:
     except ReaderError as error:
         raise _unwritable(text, path, error.position) from None
     except MarkedYAMLError as error:
-        raise refuse(composer.mark(error.problem_mark), _syntax_message(error)) from None
+        mark = composer.mark(error.problem_mark)
+        nearby = "".join(text.split("\n")[max(0, mark.line - 2) : mark.line])
+        raise refuse(mark, _syntax_message(error, nearby)) from None
     except (ValueError, OverflowError, AssertionError) as error:
         # ruamel lets these out for an escape beyond Unicode, and for an odd directive.
         raise refuse(composer.last, f"invalid YAML after this point: {error}") from None
-    tree = composer.tree
-    return (tree.roots or [Node(None, Mark(path), "")])[0], tree.problems + tree.repeats
+    return composer.tree
 
 
-def parse_json(text: str, path: Path) -> tuple[Node, list[Problem]]:
-    """As `parse_yaml`. A repeated key keeps its last value, and is noted only on its mapping."""
+def parse_json(text: str, path: Path) -> Tree:
+    """As `parse_yaml`. JSON is nearly YAML, but not with tabs, long keys or some characters."""
     try:
         json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
@@ -68,7 +70,7 @@ def parse_json(text: str, path: Path) -> tuple[Node, list[Problem]]:
     except RecursionError:
         raise refuse(Mark(path), f"nested more than {MAX_DEPTH} levels deep") from None
     # The syntax is sound, so it only remains to learn where each value is.
-    tree, lines = TreeBuilder(), _Lines(text, path)
+    tree, lines = Tree(), _Lines(text, path)
     for found in _JSON_TOKEN.finditer(text):
         token, mark = found[0], lines.mark(found.start())
         if token in ("[", "{"):
@@ -81,7 +83,7 @@ def parse_json(text: str, path: Path) -> tuple[Node, list[Problem]]:
             tree.add(_scalar(tree, json.loads(token), "!", mark))
         else:
             tree.add(_scalar(tree, token, None, mark))
-    return tree.roots[0], tree.problems
+    return tree
 
 
 class _Lines:
@@ -100,7 +102,7 @@ class _Composer:
     """Follows ruamel's events. An alias shares its anchor's node, and counts as its whole size."""
 
     def __init__(self, path: Path) -> None:
-        self.tree = TreeBuilder()
+        self.tree = Tree()
         self.last = self._document = Mark(path)
         self._anchors: dict[str, Node | None] = {}  # None until the anchored node has ended
         self._open_anchors: list[str | None] = []
@@ -112,8 +114,9 @@ class _Composer:
     def take(self, event: events.Event) -> None:
         self.last = self.mark(event.start_mark)
         if isinstance(event, events.ScalarEvent):
-            self._grow(1)
-            self._name(event.anchor, self.tree.add(self._scalar(event)))
+            node = self._scalar(event)
+            self._grow(node.size)
+            self._name(event.anchor, self.tree.add(node))
         elif isinstance(event, events.CollectionStartEvent):
             self._grow(1)
             self._start(event)
@@ -163,10 +166,10 @@ class _Composer:
             raise refuse(self.last, message)
 
 
-def _scalar(tree: TreeBuilder, text: str, tag: str | None, mark: Mark) -> Node:
+def _scalar(tree: Tree, text: str, tag: str | None, mark: Mark) -> Node:
     try:
         text = text if text.isascii() else scalars.whole_characters(text)
-        return Node(scalars.resolve(text, tag), mark, text)
+        return Node(scalars.resolve(text, tag), mark, text, size=1 + len(text) // _NODE_CHARACTERS)
     except ValueError as error:
         tree.problems.append(Problem(mark, str(error)))
         return Node(ascii(text), mark, ascii(text))
@@ -178,10 +181,12 @@ def _unwritable(text: str, path: Path, offset: int) -> Exception:
     return refuse(_Lines(text, path).mark(offset), message)
 
 
-def _syntax_message(error: MarkedYAMLError) -> str:
+def _syntax_message(error: MarkedYAMLError, nearby: str) -> str:
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    if "\xa0" in nearby:
+        return f"{message}; there is a no-break space nearby, so retype the spaces"
     if "'\\t'" in message:
         return f"{message}; use spaces, not tabs"
     if "mapping values are not allowed" in message:

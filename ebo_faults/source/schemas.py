@@ -58,7 +58,7 @@ def _check_references(schema: dict[str, Any]) -> None:
                     f"refers to `{reference}`, which is not a part of this schema; "
                     "files and URLs are never fetched, so put it under `$defs`"
                 ) from None
-            # A reference can lead to a part that the metaschema did not look at.
-            _dialect(schema).check_schema(target.contents)
+            if id(target.contents) not in seen:  # It may be a part that the metaschema skips.
+                _dialect(schema).check_schema(target.contents)
             part = Resource.from_contents(target.contents, default_specification=DRAFT202012)
             pending.append((part, target.resolver))

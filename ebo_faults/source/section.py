@@ -129,7 +129,8 @@ class Section(BaseModel):
     @classmethod
     def _miscounted(cls, node: Map, values: dict[str, Any]) -> Iterator[Problem]:
         written = node if cls.is_closed(node) else values
-        if cls.needs_one_of and not any(key in written for key in cls.needs_one_of):
+        given = any(key in written for key in cls.needs_one_of)
+        if cls.needs_one_of and not given and not any(map(node.get, cls.unsupported)):
             yield Problem(node.mark, f"one of these keys is needed: {', '.join(cls.needs_one_of)}")
         rivals = [key for key in written if key in cls.exclusive]
         for key in rivals[1:]:

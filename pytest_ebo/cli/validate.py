@@ -21,32 +21,27 @@ def run(arguments: argparse.Namespace) -> int:
 
     arguments.file.stat()  # No file at all is bad usage, as opposed to a failed check.
     plugins = installed_plugins()
+    graders, harnesses = installed_graders(plugins), installed_harnesses(plugins)
+    admitted: dict[str, object] = {"plan": None, "tasks": None}
     try:
-        scenario = load_scenario(
-            arguments.file, installed_graders(plugins), installed_harnesses(plugins)
-        )
+        scenario = load_scenario(arguments.file, graders, harnesses)
     except SourceError as error:
-        scenario, problems = None, error.problems
+        problems = error.problems
     else:
         enabled = [case for case in scenario.cases if case.task.enabled]
         problems = sorted({*scenario.warnings, *(p for case in enabled for p in case.unsupported)})
+        if arguments.json:
+            admitted["plan"] = scenario.plan.describe()
+            admitted["tasks"] = [case.describe() for case in scenario.cases]
 
-    valid = all(problem.severity == "warning" for problem in problems)
     for problem in problems:
         print(problem, file=sys.stderr)
+    valid = all(problem.severity == "warning" for problem in problems)
     if arguments.json:
-        print_json(
-            {
-                "valid": valid,
-                "problems": [problem.describe() for problem in problems],
-                "plan": scenario and scenario.plan.describe(),
-                "tasks": scenario and [case.describe() for case in scenario.cases],
-            }
-        )
-    elif scenario and valid:
-        mocks = dict.fromkeys(
-            n for holder in (scenario, *scenario.cases) for n in holder.plan.names
-        )
+        print_json({"valid": valid, "problems": [p.describe() for p in problems], **admitted})
+    elif valid:
+        plans = [scenario.plan, *(case.plan for case in scenario.cases)]
+        mocks = ", ".join(dict.fromkeys(name for plan in plans for name in plan.names))
         tasks = f"{len(scenario.cases)} task{'' if len(scenario.cases) == 1 else 's'}"
-        print(f"{arguments.file}: valid; {tasks}; mocks: {', '.join(mocks) or 'none'}")
+        print(f"{arguments.file}: valid; {tasks}; mocks: {mocks or 'none'}")
     return 0 if valid else 1

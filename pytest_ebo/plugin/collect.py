@@ -21,6 +21,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("ebo_files", "globs of eval files to collect, besides *.ebo.yaml", type="args")
 
 
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """A bundle keeps copies of its scenario's files. They are evidence, not more tests."""
+    if collection_path.name != "sources":
+        return None
+    manifest = collection_path.with_name("manifest.json")
+    return (manifest.is_file() and b'"ebo.bundle/' in manifest.read_bytes()) or None
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in _SUFFIXES or not _is_scenario(file_path, parent):
         return None

@@ -52,7 +52,7 @@ def _from_entries(
 ) -> Iterator[_Wanted]:
     for entry in entries:
         mark = entry.node.mark
-        if entry.type in graders:
+        if entry.type and entry.type in graders:
             config = entry.node.nodes.get("config") or Map(mark)
             yield entry.name or entry.type, mark, graders[entry.type], config
         elif entry.type:

@@ -75,6 +75,7 @@ def _test_function(case: Case, harnesses: list[str]) -> Callable[[Agent, Faults]
     written_at = test.__code__.replace(co_filename=str(mark.path), co_firstlineno=mark.line)
     attributes: dict[str, Any] = {
         "__test__": True,
+        "case": case,
         "pytestmark": list(_marks(case, harnesses)),
         "place_as": SimpleNamespace(__code__=written_at),  # Reports then point into the file.
     }

@@ -50,7 +50,7 @@ class GraderEntry(Section):
     """A check of the finished run. Its `config` is admitted later, by the grader of that `type`."""
 
     closed = True
-    needs_one_of = ("type", "ref")
+    needs_one_of = ("type",)
     unsupported = dict.fromkeys(
         ("ref", "script", "rubric", "model", "assertions"),
         "use a grader `type` with its `config`",
@@ -110,7 +110,7 @@ class Inputs(Section):
     """What the agent is given."""
 
     needs_one_of = exclusive = ("prompt", "prompt_file")
-    unsupported = {  # noqa: RUF012
+    unsupported = {
         "responder": "it needs a second model; use `follow_up_prompts`",
         "repos": _IN_PYTHON,
         "workdir": "the agent starts at the root of the workspace",
@@ -142,7 +142,7 @@ class Task(TaskMocks):
     """One prompt, run once for each harness and trial."""
 
     passed_over = ()
-    unsupported = {"checkpoints": _IN_PYTHON, "instruction_files": _IN_FILES}  # noqa: RUF012
+    unsupported = {"checkpoints": _IN_PYTHON, "instruction_files": _IN_FILES}
 
     id: Annotated[Name, AfterValidator(_test_name)] = Field(description="The name of the test.")
     name: str = ""
@@ -180,7 +180,7 @@ class Sandbox(Section):
 class Config(Section):
     """How every task is run."""
 
-    unsupported = {  # noqa: RUF012
+    unsupported = {
         "instruction_files": _IN_FILES,
         "first_event_timeout_seconds": "use `timeout_seconds`",
         **dict.fromkeys(
@@ -220,7 +220,7 @@ class Eval(EvalMocks):
     """A scenario file for pytest-ebo: mocks, and the tasks that meet them."""
 
     passed_over = ()
-    unsupported = {  # noqa: RUF012
+    unsupported = {
         **dict.fromkeys(("hooks", "baseline", "adversarial"), _IN_PYTHON),
         **dict.fromkeys(("inputs", "tasks_from"), "write each task out under `tasks`"),
         "range": "select tasks with `pytest -k`",

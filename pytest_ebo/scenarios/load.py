@@ -5,6 +5,7 @@ task files; the tools in MCP fixture directories; then prompts, fixtures and gra
 """
 
 import glob
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -78,14 +79,14 @@ def _task_nodes(root: Map, admission: Admission) -> Iterator[tuple[Map, Admissio
             root.at("tasks"), "`tasks` must be a list of globs or tasks, and not empty"
         )
         return
-    seen = {root.mark.path.resolve()}
+    seen = {os.path.realpath(root.mark.path)}
     for entry in entries.nodes:
         if isinstance(entry.value, Map):
             yield entry.value, for_task(root, admission, inline=True)
             continue
         for path in _matches(entry, admission):
-            if path.resolve() not in seen:
-                seen.add(path.resolve())
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
                 branch = for_task(root, admission, inline=False)
                 with admission.gathering():
                     yield branch.document(path, entry.mark), branch

@@ -1,5 +1,7 @@
 """Finds the skills that an eval names."""
 
+import glob
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +17,7 @@ def find_skills(spec: Eval, config: Config, task: Task, admission: Admission) ->
     owner = config if task.skill_directories is None else task
     found: dict[str, Path] = {}
     for entry in owner.skill_directories or ():
-        skills = list(_skills_in((admission.base / entry).resolve()))
+        skills = list(_skills_in(Path(os.path.realpath(admission.base / entry))))
         if not skills:
             message = f"`{entry}` holds no SKILL.md, and nor does a directory in it"
             admission.report(owner.at("skill_directories"), message)
@@ -35,13 +37,14 @@ def find_skills(spec: Eval, config: Config, task: Task, admission: Admission) ->
 
 def _skills_in(directory: Path) -> Iterator[Path]:
     for pattern in ("SKILL.md", "*/SKILL.md"):
-        yield from (path.parent for path in sorted(directory.glob(pattern)))
+        names = sorted(glob.glob(pattern, root_dir=directory))
+        yield from ((directory / name).parent for name in names)
 
 
 def _named(name: str, start: Path) -> Iterator[Path]:
     """Look upwards from the eval, as far as the root of its repository."""
     for directory in (start, *start.parents):
         places = [directory / place / name for place in _USUAL_PLACES]
-        yield from (place for place in places if (place / "SKILL.md").is_file())
+        yield from (place for place in places if os.path.isfile(place / "SKILL.md"))
         if (directory / ".git").exists():
             return

@@ -95,6 +95,7 @@ def test_a_value_that_cannot_be_trusted_is_refused_where_it_stands(save, value, 
         (b"# note\n%YAML 1.1\n---\nname: x\n", "2:1 `%YAML 1.1` changes what values mean"),
         (b"name: x\n---\nname: y\n", "2:1 a second YAML document starts here"),
         (b"config:\n\tmodel: x\n", "use spaces, not tabs"),
+        ("name:\xa0a\nskill: b\n".encode(), "a no-break space nearby"),
         (b"name: a: b\n", "quote text that contains `: `"),
         (b"name: x\nskill: caf\xe9\n", "2:11 this is not UTF-8; save the file as UTF-8"),
         (b"# nothing\n", "1:1 the file is empty"),
@@ -113,6 +114,12 @@ def test_an_alias_bomb_is_refused_without_being_expanded(save):
     (found,) = refusal(save("\n".join(["a0: &a0 x", *levels])))
 
     assert found == "6:45 more than 100,000 nodes once aliases are expanded; split the file"
+
+
+def test_aliases_of_long_text_count_by_its_length(save):
+    (found,) = refusal(save(f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 2500}]"))
+
+    assert "once aliases are expanded" in found
 
 
 def test_aliases_cannot_get_round_the_depth_limit(save):

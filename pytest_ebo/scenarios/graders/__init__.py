@@ -5,6 +5,8 @@ from pytest_ebo.scenarios.graders.output import Files, JsonSchema, Text
 from pytest_ebo.scenarios.graders.recovery import Recovery
 from pytest_ebo.scenarios.graders.tools import ActionSequence, Behavior, ToolCalls
 
+__all__ = ["BUILT_IN", "Grader"]
+
 BUILT_IN: dict[str, type[Grader]] = {
     "action_sequence": ActionSequence,
     "behavior": Behavior,
