@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.config import Config
-from pytest_ebo.capture.harness import Harness, Runtime
+from pytest_ebo.capture.harness import Diagnosis, Harness, Runtime
 from pytest_ebo.capture.route import Credential
 from pytest_ebo.evidence.events import Event
 from pytest_ebo.evidence.manifest import Terminal
@@ -15,6 +15,7 @@ from pytest_ebo.evidence.qualification import Gap
 from pytest_ebo.harnesses.claude import driver, mapping, protocol, runtime, tools
 from pytest_ebo.harnesses.claude.launch import OAUTH_TOKEN
 from pytest_ebo.harnesses.claude.records import RECORDS
+from pytest_ebo.harnesses.claude.volatile import VOLATILE
 from pytest_ebo.model.script import Action, ToolCall
 from pytest_ebo.model.upstream import Upstream
 
@@ -43,14 +44,17 @@ class Claude(Harness):
             **dict.fromkeys(("follow_ups", "max_turns", "tool_timeout", "retries"), AVAILABLE),
             **dict.fromkeys(("skills", "project_config", "sandbox", "telemetry"), AVAILABLE),
         },
-        required=("session", "hooks"),
         hidden=(
             Hidden(where={"type": "thinking"}, remove=("thinking", "signature")),
             Hidden(where={"type": "redacted_thinking"}, remove=("data",)),
         ),
-        id_fields=("session_id", "uuid", "tool_use_id", "parent_tool_use_id", "agent_id"),
+        id_fields=(
+            *("session_id", "uuid", "prompt_id", "request_id", "tool_use_id"),
+            *("parent_tool_use_id", "agent_id", "task_id", "hook_id"),
+        ),
     )
     records = RECORDS
+    volatile = VOLATILE
     placeholders = (".claude",)
     credentials = f"ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or {OAUTH_TOKEN}"
 
@@ -67,7 +71,7 @@ class Claude(Harness):
         return tools.spell(action, attempt.workspace)
 
     def native_type(self, frame: Mapping[str, Any]) -> str:
-        return protocol.native_type(dict(frame))
+        return protocol.native_type(frame)
 
     def credential(self, environ: Mapping[str, str], base_url: str | None) -> Credential | None:
         for variable, route, header, form in _ROUTES:
@@ -75,3 +79,6 @@ class Claude(Harness):
                 headers = {header: form.format(secret)}
                 return Credential(route, Upstream(base_url or API_URL, headers, (secret,)))
         return None
+
+    def diagnose(self) -> Iterable[Diagnosis]:
+        return runtime.diagnose()

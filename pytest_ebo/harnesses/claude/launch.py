@@ -1,9 +1,11 @@
 """The arguments and the environment that Claude Code starts with."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.evidence.qualification import SIGNALS
 from pytest_ebo.harnesses.claude.records import CaptureProfile, Limits, Telemetry, ToolPolicy
 from pytest_ebo.harnesses.claude.runtime import SDK_VERSION
 from pytest_ebo.harnesses.claude.tools import mcp_name
@@ -34,7 +36,7 @@ def arguments(attempt: Attempt) -> list[str]:
     return [
         *("--output-format", "stream-json", "--input-format", "stream-json", "--verbose"),
         *(f"--{name}={value}" for name, value in options.items() if value is not None),
-        *("--settings", json.dumps(_settings(attempt))),
+        *("--settings", str(_write_settings(attempt))),
         *(("--mcp-config", json.dumps(servers)) if attempt.mcp_servers else ()),
         *("--strict-mcp-config", "--include-hook-events"),
     ]
@@ -57,11 +59,11 @@ def environment(attempt: Attempt) -> dict[str, str]:
     }
     if timeout := attempt.request.tool_timeout:
         env["MCP_TOOL_TIMEOUT"] = str(round(timeout * 1000))
-    return env | _telemetry(attempt)
+    return env
 
 
 def _wiring(attempt: Attempt) -> dict[str, str]:
-    """What ties the runtime to this attempt's model and mocks."""
+    """What ties the runtime to this attempt's model, mocks and receiver."""
     assert attempt.model_url
     return {
         "ANTHROPIC_BASE_URL": attempt.model_url,
@@ -71,15 +73,22 @@ def _wiring(attempt: Attempt) -> dict[str, str]:
         "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
         # Sourced before each of the agent's commands, and before none of the runtime's own.
         "CLAUDE_ENV_FILE": str(attempt.shell_setup),
+        **{f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")},
+        **_telemetry(attempt),
     }
 
 
-def _settings(attempt: Attempt) -> dict[str, Any]:
-    """These outrank a project's settings, whose `env` would otherwise replace the wiring."""
+def _write_settings(attempt: Attempt) -> Path:
+    """These outrank a project's settings, whose `env` would otherwise replace the wiring.
+
+    They go in a file because anyone can read a command line, and a relay's address spends money.
+    """
     settings: dict[str, Any] = {"env": _wiring(attempt)}
     if attempt.sandbox:
         settings["sandbox"] = _SANDBOX
-    return settings
+    path = attempt.private / "settings.json"
+    path.write_text(json.dumps(settings))
+    return path
 
 
 def _tool_policy(attempt: Attempt) -> dict[str, str | None]:
@@ -105,7 +114,7 @@ def telemetry_settings(attempt: Attempt) -> Telemetry:
 
 def _telemetry(attempt: Attempt) -> dict[str, str]:
     if not attempt.otlp_url:
-        return {}
+        return {"CLAUDE_CODE_ENABLE_TELEMETRY": "0"}
     settings, signals = telemetry_settings(attempt), attempt.request.signals
     switches = {
         "CLAUDE_CODE_ENABLE_TELEMETRY": True,
@@ -117,8 +126,8 @@ def _telemetry(attempt: Attempt) -> dict[str, str]:
     }
     intervals = (f"OTEL_{signal}_EXPORT_INTERVAL" for signal in ("LOGS", "METRIC", "TRACES"))
     return {
-        **{name: "1" for name, on in switches.items() if on},
-        **{f"OTEL_{signal.upper()}_EXPORTER": "otlp" for signal in signals},
+        **{name: str(int(on)) for name, on in switches.items()},
+        **{f"OTEL_{s.upper()}_EXPORTER": "otlp" if s in signals else "none" for s in SIGNALS},
         **dict.fromkeys(intervals, str(settings.export_interval_ms)),
         "OTEL_EXPORTER_OTLP_ENDPOINT": settings.endpoint or attempt.otlp_url,
         "OTEL_EXPORTER_OTLP_PROTOCOL": settings.protocol,

@@ -1,5 +1,6 @@
 """The client's side of the stream-json control protocol, as the Agent SDK speaks it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pytest_ebo.capture.child import Frame
@@ -36,7 +37,15 @@ def user_message(prompt: str) -> Frame:
     return {"type": "user", "message": message, "parent_tool_use_id": None, "session_id": "default"}
 
 
-def native_type(frame: Frame) -> str:
+def blocks(frame: Frame) -> list[Any]:
+    """The content blocks of a message frame."""
+    match frame:
+        case {"type": "assistant" | "user", "message": {"content": list(content)}}:
+            return content
+    return []
+
+
+def native_type(frame: Mapping[str, Any]) -> str:
     """A frame's type, with its subtype where it has one: `system/init`."""
     request = frame.get("request")
     subtype = (request if isinstance(request, dict) else frame).get("subtype")

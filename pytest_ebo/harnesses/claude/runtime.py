@@ -1,9 +1,13 @@
 """Finding the Claude Code that the SDK package bundles. To import the package would cost 2 s."""
 
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from pytest_ebo.capture.harness import Runtime, missing_runtime
+from pytest_ebo.capture.harness import Diagnosis, Runtime, missing_runtime
 
 SDK_VERSION = "0.2.205"
 CLI_VERSION = "2.1.358"
@@ -18,3 +22,28 @@ def find_runtime() -> Runtime:
         if executable.is_file() and stamp.is_file():
             return Runtime(executable, stamp.read_text().split()[0])
     raise missing_runtime(REQUIREMENT, "claude")
+
+
+def diagnose() -> Iterator[Diagnosis]:
+    if (version := find_runtime().version) == CLI_VERSION:
+        yield Diagnosis("contract", f"Claude Code {version} is the pinned version")
+    else:
+        yield Diagnosis("contract", unpinned(version), f"Run `pip install {REQUIREMENT}`.")
+    yield diagnose_sandbox()
+
+
+def unpinned(version: object) -> str:
+    return f"this is Claude Code {version}, and the adapter is tested with {CLI_VERSION}"
+
+
+def diagnose_sandbox() -> Diagnosis:
+    """Claude Code starts even where bubblewrap cannot work, and then fails every command."""
+    if sys.platform == "linux":
+        if missing := [name for name in ("bwrap", "socat") if not shutil.which(name)]:
+            finding = f"{' and '.join(missing)} not found on PATH"
+            return Diagnosis("sandbox", finding, "Install the packages bubblewrap and socat.")
+        command = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh"]
+        trial = subprocess.run(command, input="", capture_output=True, text=True)
+        if trial.returncode:
+            return Diagnosis("sandbox", trial.stderr.strip(), "Allow unprivileged user namespaces.")
+    return Diagnosis("sandbox", "available")

@@ -1,9 +1,12 @@
-"""Claude Code's tools: how a script's actions are spelled, and what kind each tool is."""
+"""Claude Code's tools: how a script's actions are spelled, and how their results read."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from pytest_ebo.evidence.summaries import ToolKind
+from pytest_ebo.capture.child import Frame
+from pytest_ebo.evidence.summaries import ToolKind, ToolStatus, text_of
 from pytest_ebo.model.script import Action, Mcp, Native, Shell, ToolCall, Write
 
 KINDS: dict[str, ToolKind] = {
@@ -14,6 +17,8 @@ KINDS: dict[str, ToolKind] = {
     **dict.fromkeys(("WebFetch", "WebSearch"), "web"),
     **dict.fromkeys(("Agent", "Task"), "delegate"),
 }
+# Only these words tell a tool that the policy removed from one that never existed.
+_DISABLED = "is disabled for this session"
 
 
 def spell(action: Action, workspace: Path) -> ToolCall:
@@ -31,3 +36,45 @@ def spell(action: Action, workspace: Path) -> ToolCall:
 def mcp_name(*parts: str) -> str:
     """What Claude Code calls an MCP server, or a tool of one."""
     return "__".join(("mcp", *(re.sub(r"[^\w-]", "_", part, flags=re.ASCII) for part in parts)))
+
+
+def identify(frame: Frame, use: Mapping[str, Any]) -> tuple[str, ToolKind, str | None]:
+    """The name, kind and MCP server of a `tool_use` block in `frame`."""
+    name = use["name"]
+    if not name.startswith("mcp__"):
+        return name, KINDS.get(name, "other"), None
+    # The model's spelling has lost characters; for a tool that exists, the frame has them all.
+    server, _, tool = name.removeprefix("mcp__").partition("__")
+    meta = _meta(frame, "tool_use_meta", use["id"])
+    return meta.get("tool_name", tool), "mcp", meta.get("server_display_name", server)
+
+
+def status(frame: Frame, result: Mapping[str, Any]) -> ToolStatus:
+    """How a tool use ended. A denial and an interruption read alike; only the notes differ."""
+    match _meta(frame, "tool_result_meta", result["tool_use_id"]):
+        case {"call_ended": str(how)} if how.startswith("stopped"):
+            return "unfinished"
+        case {"call_ended": "target_unavailable"} if _DISABLED in text_of(result.get("content")):
+            return "denied"
+        case {"permission_decision": {"decision": "reject"}}:
+            return "denied"
+    return "failed" if result.get("is_error") else "completed"
+
+
+def exit_code(frame: Frame, result: Mapping[str, Any]) -> int | None:
+    """The status of a Bash command, which Claude Code gives only in words."""
+    if result.get("is_error"):
+        stated = re.match(r"Exit code (\d+)", text_of(result.get("content")))
+        return int(stated[1]) if stated else None
+    match frame.get("tool_use_result"):
+        case {"returnCodeInterpretation": str()}:
+            return 1  # From grep, diff and their like, which Claude Code takes for no error.
+        case {"backgroundTaskId": _} | {"interrupted": True}:
+            return None
+        case dict():
+            return 0
+    return None
+
+
+def _meta(frame: Frame, field: str, id: str) -> Frame:
+    return next((entry for entry in frame.get(field) or () if entry.get("id") == id), {})
