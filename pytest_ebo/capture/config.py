@@ -83,6 +83,7 @@ class Config:
 
     records: dict[str, ConfigRecord] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
+    files: set[Path] = field(default_factory=set)
 
     def get(self, type: type[R]) -> R | None:
         record = self.records.get(type.kind)
@@ -102,8 +103,9 @@ def load_config(source: ConfigSource | None, types: Sequence[type[ConfigRecord]]
     """Read records from mappings, files (one record or several) and directories of `*.json`."""
     __tracebackhide__ = True
     config = Config()
-    for where, directory, text, data in _documents(source):
-        record = _validate(where, directory, data, types)
+    for where, file, text, data in _documents(source):
+        record = _validate(where, file.absolute().parent if file else Path.cwd(), data, types)
+        config.files |= {file} if file else set()
         if record.kind in config.records:
             raise SetupError(f"{where}: a second {record.kind} record")
         config.records[record.kind] = record
@@ -111,16 +113,16 @@ def load_config(source: ConfigSource | None, types: Sequence[type[ConfigRecord]]
     return config
 
 
-def _documents(source: ConfigSource | None) -> Iterator[tuple[str, Path, str, Any]]:
+def _documents(source: ConfigSource | None) -> Iterator[tuple[str, Path | None, str, Any]]:
     if isinstance(source, Mapping):
-        yield from _parse("config", Path.cwd(), json_line(dict(source)).decode())
+        yield from _parse(None, json_line(dict(source)).decode())
     elif isinstance(source, str | os.PathLike):
         path = Path(source)
         files = sorted(path.glob("*.json")) if path.is_dir() else [path]
         if not files:
             raise SetupError(f"{path}: no *.json record in this directory")
         for file in files:
-            yield from _parse(str(file), file.absolute().parent, _read(file))
+            yield from _parse(file, _read(file))
     else:
         for item in source or ():
             yield from _documents(item)
@@ -135,7 +137,8 @@ def _read(path: Path) -> str:
         raise SetupError(f"{path}: cannot be read as UTF-8 text: {error}") from None
 
 
-def _parse(name: str, directory: Path, text: str) -> Iterator[tuple[str, Path, str, Any]]:
+def _parse(file: Path | None, text: str) -> Iterator[tuple[str, Path | None, str, Any]]:
+    name = file or "config"
     decoder = json.JSONDecoder(
         object_pairs_hook=_object, parse_int=_integer, parse_constant=_integer
     )
@@ -150,7 +153,7 @@ def _parse(name: str, directory: Path, text: str) -> Iterator[tuple[str, Path, s
             raise SetupError(f"{name}:{error.lineno}:{error.colno}: {error.msg}") from None
         except (ValueError, RecursionError) as error:
             raise SetupError(f"{name}:{line}: {error}") from None
-        yield f"{name}:{line}", directory, text[start:end], data
+        yield f"{name}:{line}", file, text[start:end], data
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

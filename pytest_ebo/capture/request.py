@@ -90,6 +90,13 @@ class Request:
         """The telemetry signals that were asked for."""
         return SIGNALS if self.telemetry is True else tuple(self.telemetry or ())
 
+    def paths(self) -> list[Path]:
+        """The files and directories that the attempt copies in."""
+        named: list[object] = [self.files, self.project_config, *self.skills]
+        if isinstance(self.files, Mapping):
+            named += [content for content in self.files.values() if isinstance(content, Path)]
+        return [Path(path) for path in named if isinstance(path, str | os.PathLike)]
+
     def needs(self) -> list[str]:
         """The capabilities that these options call on."""
         options = "follow_ups", "max_turns", "tool_timeout", "retries", "skills", "project_config"

@@ -11,7 +11,11 @@ from ebo_faults.errors import FaultsError
 from pytest_ebo.errors import EboError
 
 # Each is a module here, with a docstring, `configure(parser)` and `run(arguments) -> int`.
-COMMANDS: tuple[str, ...] = ("validate",)
+COMMANDS: tuple[str, ...] = (
+    "validate",
+    "doctor",
+    "run",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,6 +12,7 @@ pytest_plugins = [
     "pytest_ebo.plugin.live",
     "pytest_ebo.plugin.token_cap",
     "pytest_ebo.plugin.collect",
+    "pytest_ebo.plugin.freeze",
 ]
 
 

@@ -76,6 +76,8 @@ class Agent:
         route = self._models.route(script, request, records.model_id())
         conditions = settle(self._adapter, request, records, route, self._faults.freeze())
 
+        mock_files = (source.path for source in self._faults.plan.sources)
+        self._trail.admit([*request.paths(), *records.files, *mock_files])
         self._scratches.append(scratch := make_scratch())
         path, origin = self._trail.begin()
         await capture(conditions, self._faults, scratch, path, origin)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
     from pathlib import Path
 
     from ebo_faults import Faults
@@ -27,10 +28,13 @@ class Trail:
     def __init__(self, item: pytest.Item) -> None:
         self.run_id = f"run-{hashlib.sha256(item.nodeid.encode(errors='replace')).hexdigest()}"
         name = re.sub(r"[^\w.-]+", "-", item.nodeid, flags=re.ASCII).strip("-.")
-        self.directory = bundle_root(item.config) / (name[-MAX_NAME_LENGTH:].lstrip("-.") or "test")
+        self.root = bundle_root(item.config)
+        self.directory = self.root / (name[-MAX_NAME_LENGTH:].lstrip("-.") or "test")
         self.bundles: list[Path] = []
         self.faults: Faults | None = None
         self.model: Model | None = None
+        self.admit: Callable[[Iterable[Path]], None] = lambda paths: None
+        """Sees the inputs of each attempt first. A queue refuses those that it has not frozen."""
         self._nodeid = item.nodeid
 
     @classmethod
@@ -46,7 +50,7 @@ class Trail:
         from pytest_ebo.evidence.writer import make_root
 
         try:
-            make_root(self.directory.parent)
+            make_root(self.root)
         except OSError as error:
             raise BundleError(f"cannot keep bundles: {error}. Choose another --ebo-dir.") from None
         attempt = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"

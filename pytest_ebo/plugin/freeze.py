@@ -1,0 +1,45 @@
+"""`--ebo-freeze`: write the collected tests to a queue, and run none."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("ebo").addoption(
+        "--ebo-freeze",
+        metavar="FILE",
+        help="write the collected tests and the digests of their inputs to a queue for `ebo run`",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    if config.getoption("ebo_freeze"):
+        config.option.collectonly = True
+        if config.pluginmanager.hasplugin("xdist"):
+            config.option.numprocesses = 0
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> Generator[None, None, None]:
+    yield
+    config = session.config
+    if not (file := config.getoption("ebo_freeze")) or session.testsfailed or not session.items:
+        return
+    from pytest_ebo.errors import SetupError
+    from pytest_ebo.plugin.queues import freeze
+
+    try:
+        queue = freeze(session, config.invocation_params.dir / file)
+    except (SetupError, OSError) as error:
+        raise pytest.UsageError(f"--ebo-freeze: {error}") from None
+    writer = config.get_terminal_writer()
+    writer.line(f"\nebo: frozen in {file}; run one with `ebo run {file} RUN_ID OUT`")
+    for entry in queue.entries:
+        writer.line(f"{entry.run_id}  {entry.test}")
