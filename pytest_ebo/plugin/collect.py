@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from pathlib import Path
 
     from pytest_ebo.scenarios import Grader
@@ -15,6 +16,15 @@ if TYPE_CHECKING:
 _SUFFIXES = (".yaml", ".yml")
 _OUR_KEY = rb"""(?m)^\W{0,4}(tasks|tasks_from|scenario|schemaVersion|\w+_mocks|inputs)["']?\s*:"""
 _SNIFFED_BYTES = 1024 * 1024
+
+
+class ScenarioFile(pytest.Module):
+    """An eval file. pytest also makes these for files that it then passes by, unread."""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        from pytest_ebo.scenarios.collector import collect_tasks
+
+        return collect_tasks(self)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,8 +42,6 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in _SUFFIXES or not _is_scenario(file_path, parent):
         return None
-    from pytest_ebo.scenarios.collector import ScenarioFile
-
     return ScenarioFile.from_parent(parent, path=file_path)
 
 

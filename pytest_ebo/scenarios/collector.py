@@ -24,46 +24,47 @@ _NOT_LABELS = frozenset(
 )
 
 
-class ScenarioFile(pytest.Module):
-    """An eval file, standing in for a module of test functions."""
+def collect_tasks(file: pytest.Module) -> Iterator[pytest.Item]:
+    """The tests of an eval file, which stands in for a module of test functions."""
+    file.obj = ModuleType(file.path.name)
+    file.obj.__file__ = str(file.path)
+    cases = _load(file).cases
+    _register(file.config, {tag for case in cases for tag in _labels(case)})
+    for case in cases:
+        name, test = case.task.id, _test_function(case, _harnesses(file, case))
+        vars(file.obj)[name] = test
+        for item in file.ihook.pytest_pycollect_makeitem(collector=file, name=name, obj=test):
+            item.extra_keyword_matches.update(case.task.tags)
+            yield item
 
-    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
-        self.obj = ModuleType(self.path.name)
-        self.obj.__file__ = str(self.path)
-        cases = self._load().cases
-        self._register({tag for case in cases for tag in _labels(case)})
-        for case in cases:
-            name, test = case.task.id, _test_function(case, self._harnesses(case))
-            vars(self.obj)[name] = test
-            for item in self.ihook.pytest_pycollect_makeitem(collector=self, name=name, obj=test):
-                item.extra_keyword_matches.update(case.task.tags)
-                yield item
 
-    def _load(self) -> Scenario:
-        plugins = self.config.pluginmanager
-        try:
-            scenario = load_scenario(
-                self.path, installed_graders(plugins), installed_harnesses(plugins)
-            )
-        except SourceError as error:
-            raise self.CollectError(str(error)) from None
-        if scenario.is_task:  # Without its eval's mocks, it would run the real programs.
-            raise self.CollectError(
-                f"{self.path} is a task; collect the eval that lists it, and choose it with -k"
-            )
-        warn(scenario.warnings)
-        return scenario
+def _load(file: pytest.Module) -> Scenario:
+    plugins = file.config.pluginmanager
+    try:
+        scenario = load_scenario(
+            file.path, installed_graders(plugins), installed_harnesses(plugins)
+        )
+    except SourceError as error:
+        raise file.CollectError(str(error)) from None
+    if scenario.is_task:  # Without its eval's mocks, it would run the real programs.
+        raise file.CollectError(
+            f"{file.path} is a task; collect the eval that lists it, and choose it with -k"
+        )
+    warn(scenario.warnings)
+    return scenario
 
-    def _harnesses(self, case: Case) -> list[str]:
-        """Those that the file lists, unless it was asked for by itself, on others only."""
-        listed, chosen = case.config.harness or [], chosen_harnesses(self.config)
-        by_itself = len(self.config.args) == 1 and self.session.isinitpath(self.path)
-        return chosen if by_itself and chosen and set(chosen).isdisjoint(listed) else listed
 
-    def _register(self, labels: set[str]) -> None:
-        known = {re.split("[:(]", line)[0].strip() for line in self.config.getini("markers")}
-        for label in sorted(labels - known):
-            self.config.addinivalue_line("markers", f"{label}: a tag in a scenario file")
+def _harnesses(file: pytest.Module, case: Case) -> list[str]:
+    """Those that the file lists, unless it was asked for by itself, on others only."""
+    listed, chosen = case.config.harness or [], chosen_harnesses(file.config)
+    by_itself = len(file.config.args) == 1 and file.session.isinitpath(file.path)
+    return chosen if by_itself and chosen and set(chosen).isdisjoint(listed) else listed
+
+
+def _register(config: pytest.Config, labels: set[str]) -> None:
+    known = {re.split("[:(]", line)[0].strip() for line in config.getini("markers")}
+    for label in sorted(labels - known):
+        config.addinivalue_line("markers", f"{label}: a tag in a scenario file")
 
 
 def _test_function(case: Case, harnesses: list[str]) -> Callable[[Agent, Faults], None]:

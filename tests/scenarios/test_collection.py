@@ -54,6 +54,14 @@ def test_which_files_are_collected(save, collected):
     ]
 
 
+def test_a_scenario_that_is_passed_by_costs_no_import(save, pytester):
+    save(EXAMPLE.read_bytes())
+    heavy = {"pydantic", "ruamel", "pytest_ebo.scenarios"}
+    test = save(f"import sys\ndef test(): assert not {heavy} & set(sys.modules)", "test_it.py")
+
+    pytester.runpytest_subprocess(test).assert_outcomes(passed=1)
+
+
 def test_there_is_one_test_for_each_task_and_harness(save, collected):
     tasks = "tasks:\n" + task("z") + task("a b")
     listed = save(SCENARIO + "config: {harness: [claude, local]}\n" + tasks)
