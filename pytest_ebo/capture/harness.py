@@ -51,6 +51,8 @@ class Harness(ABC):
     """Names that its sandbox leaves, empty, at the top of the workspace."""
     credentials: ClassVar[str] = "a credential"
     """What `credential` looks for, in words that can follow "set"."""
+    limits_turns: ClassVar[bool] = True
+    """If not, `max_turns` is kept by the model endpoint."""
     volatile: ClassVar[Sequence[str]] = ()
     """Patterns for text in its model requests that differs by day or host, which replay ignores."""
 

@@ -18,6 +18,7 @@ from pytest_ebo.capture.dependencies import plan_paths, record_plan
 from pytest_ebo.capture.otlp import receive_otlp
 from pytest_ebo.capture.signals import deferred_signals
 from pytest_ebo.capture.snapshot import Snapshot
+from pytest_ebo.capture.turn_limit import TurnLimit
 from pytest_ebo.capture.workspace import lay_out
 from pytest_ebo.errors import BundleError, EboError, SetupError
 from pytest_ebo.evidence.contents import CONTENTS
@@ -150,6 +151,8 @@ class _Lifecycle:
                 abort=lambda reason: attempt.stop(Terminal.failed(reason)),
                 over_budget=lambda reason: attempt.stop(Terminal.stopped("budget", reason)),
             )
+            if (limit := attempt.request.max_turns) and not self.harness.limits_turns:
+                source = TurnLimit(source, limit)
             attempt.model_url = await stack.enter_async_context(serve(source, session))
         if attempt.request.signals:
             batches = self.bundle.journal("telemetry", "telemetry")

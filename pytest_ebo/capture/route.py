@@ -18,6 +18,8 @@ class Credential:
     """Where the relay sends requests. `None` if the runtime must reach its provider itself."""
     values: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Secrets that the driver needs for that."""
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What else it needs, such as the path of a login file."""
 
     @property
     def secrets(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A user's skills, which each harness installs in its own way."""
 
+import codecs
 import re
 import shutil
 from dataclasses import dataclass
@@ -24,6 +25,10 @@ class Skill:
 
     def install(self, skills_directory: Path) -> None:
         shutil.copytree(self.directory, skills_directory / self.name)
+        # Some runtimes find no front matter behind a byte order mark.
+        file = skills_directory / self.name / "SKILL.md"
+        file.chmod(0o600)
+        file.write_bytes(file.read_bytes().removeprefix(codecs.BOM_UTF8))
 
 
 def read_skill(path: StrPath) -> Skill:
