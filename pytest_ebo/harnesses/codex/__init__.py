@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.config import Config
 from pytest_ebo.capture.harness import Diagnosis, Harness, Runtime
 from pytest_ebo.capture.route import Credential
 from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.foreign import ForeignRun
 from pytest_ebo.evidence.manifest import Terminal
 from pytest_ebo.evidence.projection import Journals
 from pytest_ebo.evidence.qualification import Gap
@@ -27,6 +29,7 @@ class Codex(Harness):
     records = RECORDS
     volatile = VOLATILE
     placeholders = (".agents", ".aws", ".codex", ".git")
+    limits_turns = False
     credentials = "OPENAI_API_KEY (or log in with `codex login`)"
 
     def runtime(self, config: Config) -> Runtime:
@@ -48,10 +51,21 @@ class Codex(Harness):
         home = environ.get("CODEX_HOME") or Path(environ.get("HOME", "/"), ".codex")
         if not (login := Path(home, "auth.json").absolute()).is_file():
             return None
-        values = {"login": str(login)}
+        settings = {"login": str(login)}
         if base_url:
-            values["base_url"] = Upstream(base_url, {}, ()).url("/v1")
-        return Credential("login", values=values)
+            settings["base_url"] = Upstream(base_url, {}, ()).url("/v1")
+        return Credential("login", settings=settings)
+
+    def open_foreign(self, path: Path, manifest: Mapping[str, Any]) -> ForeignRun | None:
+        match manifest:
+            case {
+                "schemaVersion": "run-manifest/v1",
+                "run": {"harness": {"id": "codex-app-server"}},
+            }:
+                from pytest_ebo.harnesses.codex.legacy.run import LegacyRun
+
+                return LegacyRun(path)
+        return None
 
     def diagnose(self) -> Iterator[Diagnosis]:
         return installation.diagnose()

@@ -125,7 +125,8 @@ class _Thread:
         return self.ended[self.turn]
 
     def _out_of_turns(self) -> bool:
-        return self.replies == self.attempt.request.max_turns
+        """A login goes past our endpoint, which otherwise keeps this limit."""
+        return not self.attempt.model_url and self.replies == self.attempt.request.max_turns
 
     def _turn_limit(self) -> Terminal:
         return Terminal.stopped("budget", f"reached max_turns={self.replies}")

@@ -98,7 +98,7 @@ def command(attempt: Attempt) -> list[str]:
 
 
 def _login(attempt: Attempt) -> Mapping[str, str]:
-    return attempt.route.credential.values if attempt.route.credential else {}
+    return attempt.route.credential.settings if attempt.route.credential else {}
 
 
 def _model(attempt: Attempt) -> dict[str, Any]:

@@ -1,0 +1,198 @@
+"""A legacy bundle as a `Run`: its manifest, report and journal translated as they are read."""
+
+import json
+import posixpath
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from pytest_ebo.errors import BundleError, Problem
+from pytest_ebo.evidence.encoding import digest
+from pytest_ebo.evidence.foreign import ForeignRun
+from pytest_ebo.evidence.journal import Record
+from pytest_ebo.evidence.manifest import MANIFEST, Artifact, Manifest, Origin, Setting, Terminal
+from pytest_ebo.evidence.profile import Profile, partial
+from pytest_ebo.evidence.qualification import SIGNALS, CaptureReport, Gap, Unmapped
+from pytest_ebo.evidence.tree import Change
+from pytest_ebo.harnesses.codex import mapping
+from pytest_ebo.harnesses.codex.legacy.documents import (
+    AUTHORITIES,
+    Report,
+    RunManifest,
+    Telemetry,
+    load,
+)
+from pytest_ebo.harnesses.codex.legacy.patch import Patched, read_patch
+from pytest_ebo.harnesses.codex.profile import EVIDENCE
+
+VERSION = "0.150.1"
+PROFILE = Profile(
+    id=f"codex-{VERSION}/v1",
+    capabilities={**EVIDENCE, "tool": partial("no raw events: a call that left no item is lost")},
+)
+
+_CLIENT = "ebo-codex-client"
+
+
+class LegacyRun(ForeignRun):
+    """It has no mocks, and of its workspace only a patch."""
+
+    def __init__(self, path: Path) -> None:
+        self._original = original = load(RunManifest, path / MANIFEST)
+        if (version := original.run.harness.version) != VERSION:
+            raise BundleError(f"{path}: only EBO's bundles of Codex {VERSION} open, not {version}")
+        # Files are found through the manifest, so a first one comes before the full one.
+        unread = CaptureReport(qualification="unqualified")
+        super().__init__(path, _manifest(original), unread, mapping.events)
+        self._verdict = load(Report, self.file("capture-report"))
+        telemetry = (
+            load(Telemetry, self.file("telemetry")) if self.has("telemetry") else Telemetry()
+        )
+        times = [record.at for record in self.records()] or [0]
+        sandbox = telemetry.effective_configuration.get("sandbox")
+        self.manifest = _manifest(original, sandbox, times[0], times[-1])
+        self.report = self._report(telemetry)
+
+    def parse(self, artifact: str, number: int, line: bytes) -> Record:
+        """Each of the runtime's frames is followed by a copy, which stays unmapped."""
+        entry = json.loads(line)
+        kind, payload, type = entry["kind"], entry.get("payload"), entry.get("method")
+        source = "client" if entry["source"] == _CLIENT else "runtime"
+        if source == "client":  # It kept the parts of a frame, and not its text.
+            body = (
+                {"result": payload} if kind == "response" else {"method": type, "params": payload}
+            )
+            kind, payload = "frame", body | ({"id": entry["id"]} if "id" in entry else {})
+        elif kind != "frame":
+            kind, type, payload = "observation", f"{kind} {type or ''}".strip(), entry
+        elif not isinstance(payload, dict):
+            kind = type = "malformed"
+        if kind == "frame":
+            type = str(payload.get("method") or "response")
+        at = datetime.fromisoformat(entry["observedAt"]).timestamp()
+        raw = entry.get("raw")
+        return Record(artifact, number, digest(line), at, kind, source, type, payload, raw)
+
+    @property
+    def changes(self) -> dict[str, Change]:
+        return {path: file.change for path, file in self._patched.items()}
+
+    def read_bytes(self, path: str) -> bytes:
+        """The bytes of a file, if the patch holds all of them."""
+        __tracebackhide__ = True
+        file = self._patched.get(posixpath.normpath(path))
+        if file and file.change == "deleted":
+            raise FileNotFoundError(f"the run deleted {str(path)!r}")
+        try:
+            content = file.content() if file else None
+        except (ValueError, zlib.error):
+            content = None
+        if content is None:
+            raise BundleError(f"{self.path} keeps only a patch, without all of {str(path)!r}")
+        return content
+
+    def problems(self) -> Iterator[Problem]:
+        original = self._original
+        yield from (Problem(MANIFEST, message) for message in _contradictions(original))
+        if self._verdict.bundle_id != original.bundle_id:
+            yield Problem(MANIFEST, f"the report is of the bundle {self._verdict.bundle_id!r}")
+        for journal in original.of_kind("session")[:1]:
+            for message, line in self._journal_problems():
+                yield Problem(journal.relative_path, message, line)
+
+    def _journal_problems(self) -> Iterator[tuple[str, int]]:
+        with self.file("session").open("rb") as lines:
+            for record, line in zip(self.records(), lines, strict=False):
+                if json.loads(line).get("sequence") != record.line:
+                    yield "its sequence number is out of step", record.line
+                match record.payload:
+                    case {"result": {"thread": {"id": id}}} if id not in self.report.sessions:
+                        yield f"the manifest does not name the session {id!r}", record.line
+
+    @cached_property
+    def _patched(self) -> dict[str, Patched]:
+        if not any(d.media_type == "text/x-diff" for d in self._original.of_kind("workspace")):
+            raise BundleError(f"{self.path} holds no workspace patch")
+        try:
+            return read_patch(self.file("workspace").read_bytes())
+        except (SyntaxError, ValueError) as error:
+            raise BundleError(f"{self.file('workspace')}: not a Git patch: {error}") from None
+
+    def _report(self, telemetry: Telemetry) -> CaptureReport:
+        verdict = self._verdict.structural_qualification
+        unjudged = Gap(code="NOT_SEALED", detail="its capture report has no verdict")
+        gaps = (
+            [Gap(code=r.code, detail=r.detail) for r in verdict.reasons] if verdict else [unjudged]
+        )
+        signals, root = telemetry.telemetry.receipt.signals, self._original.run.native
+        effective = telemetry.effective_configuration
+        return CaptureReport(
+            qualification=verdict.status if verdict else "unqualified",
+            gaps=tuple(gaps),
+            telemetry={s: signals[s].status if s in signals else "not-checked" for s in SIGNALS},
+            sessions=(*filter(None, [root.get("sessionId")]), *self._verdict.related_session_ids),
+            environment_keys=effective.get("environmentKeys", ()),
+            effective=effective,
+            unmapped=tuple(self._unmapped()),
+        )
+
+    def _unmapped(self) -> Iterator[Unmapped]:
+        mapped = {event.reference.line for event in self.events}
+        lines: dict[str, list[int]] = defaultdict(list)
+        for record in self.records():
+            if record.line not in mapped:
+                lines[record.type].append(record.line)
+        for type, numbers in lines.items():
+            yield Unmapped(artifact="session", type=type, lines=tuple(numbers))
+
+
+def _manifest(
+    original: RunManifest, sandbox: object = None, started_at: float = 0, ended_at: float = 0
+) -> Manifest:
+    """Ids in a legacy manifest are free, so the first file of each kind goes by that kind."""
+    run, ending = original.run, original.terminal
+    first = {descriptor.kind: descriptor for descriptor in reversed(original.evidence)}
+    artifacts = (
+        Artifact(
+            id=file.kind if file is first[file.kind] else f"{file.kind}:{file.id}",
+            kind="native" if file is first.get("session") else "foreign",
+            path=file.relative_path,
+            digest=file.digest,
+            size=file.size_bytes,
+        )
+        for file in original.evidence
+    )
+    return Manifest(
+        origin=Origin(
+            eval=original.bundle_id, task=run.task.id, run=run.id, attempt=original.attempt.id
+        ),
+        setting=Setting(
+            harness="codex",
+            version=run.harness.version,
+            profile=PROFILE,
+            model_source="live",
+            model=run.model.id,
+            containment="sandbox" if sandbox in ("read-only", "workspace-write") else "none",
+        ),
+        started_at=started_at,
+        ended_at=ended_at,
+        terminal=Terminal.model_validate(ending.model_dump()),
+        artifacts=tuple(artifacts),
+    ).sealed()
+
+
+def _contradictions(original: RunManifest) -> Iterator[str]:
+    files = original.evidence
+    for names in ([f.id for f in files], [f.relative_path.casefold() for f in files]):
+        yield from (f"{name!r} is listed twice" for name, n in Counter(names).items() if n > 1)
+    if len(original.of_kind("capture-report")) != 1:
+        yield "there must be exactly one capture report"
+    session = original.run.native.get("sessionId")
+    for file in files:
+        if AUTHORITIES.get(file.kind) != file.authority:
+            yield f"{file.id}: evidence of the kind {file.kind!r} is not {file.authority!r}"
+        if file.kind == "session" and file.native_reference and file.native_reference.id != session:
+            yield f"{file.id}: its session is not the run's, {session!r}"
