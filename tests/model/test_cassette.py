@@ -160,6 +160,27 @@ def test_parallel_results_in_any_order_and_a_moved_cache_mark_are_the_same_reque
     assert sent(a, b, image) == sent(b, a, {**image, "cache_control": {}}) != sent(a, b)
 
 
+def test_results_of_separate_turns_keep_their_order():
+    b, a = ({"role": "tool", "tool_call_id": name, "content": name} for name in "ba")
+    turns = [b, {"role": "assistant"}, a]
+
+    assert Masks({}, []).request(CHAT, {"messages": turns}) == [("tool", "b"), ("tool", "a")]
+
+
+def test_a_name_that_the_harness_made_up_is_put_back_in_a_replayed_reply():
+    def attempt(process):
+        masks = Masks({}, [r"^Process (?P<process>\d+)$", r"\AA reminder\Z"])
+        texts = [f"Process {process}", "A reminder", "count: 41"]
+        body = {"messages": [{"role": "user", "content": text} for text in texts]}
+        return masks, masks.request(CHAT, body)
+
+    (then, recorded), (now, sent) = attempt(41), attempt(77)
+
+    assert recorded == sent == [("user", "Process {{ebo:process-1}}"), ("user", "count: 41")]
+    reply = then.hide({"arguments": '{"id": 41, "wait": 410}'})
+    assert now.restore(reply) == {"arguments": '{"id": 77, "wait": 410}'}
+
+
 def test_an_mcp_tools_definition_counts_and_a_built_in_tools_does_not():
     def sent(name, description):
         tools = [{"name": name, "description": description}]

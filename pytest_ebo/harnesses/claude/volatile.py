@@ -4,7 +4,7 @@ VOLATILE = (
     # The build, the host and the day
     r"\Ax-anthropic-billing-header: .*\Z",
     r"^ - (?:Platform|Shell|OS Version): (.+)$",
-    r"^## Bash command sandbox\n((?s:.+?))\n+# Environment$",
+    r"^## Bash command sandbox\n((?s:.+?))\n+(?:# Environment|</system-reminder>)$",
     r"^Today's date is (.+)\.$",
     r"^([0-9a-f]{7,}) (?=.*\n(?:[0-9a-f]{7,} .*\n){0,4}\nClaude Code attached this context)",
     # Reminders that come with the passing of time or turns
@@ -15,7 +15,8 @@ VOLATILE = (
     r"\{\{ebo:attempt\}\}/tmp/(?P<tmp>claude-\d+)/",
     r"background with ID: (?P<task>\w+)",
     r"^agentId: (?P<agent>\w+)",
-    # Times
+    # Counts and times
+    r"<total_tokens>(\d+)",
     r"^duration_ms: (\d+)</usage>",
     r"<duration_ms>(\d+)",
 )

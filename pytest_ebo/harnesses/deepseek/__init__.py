@@ -10,6 +10,7 @@ from pytest_ebo.capture.route import Credential
 from pytest_ebo.harnesses.deepseek import driver, install, mapping, tools
 from pytest_ebo.harnesses.deepseek.profile import PROFILE
 from pytest_ebo.harnesses.deepseek.records import Composition, Limits
+from pytest_ebo.harnesses.deepseek.volatile import VOLATILE
 from pytest_ebo.model.upstream import Upstream
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class DeepSeek(Harness):
     name = "deepseek"
     profile = PROFILE
     records = (Composition, Limits)
+    volatile = VOLATILE
     credentials = "DEEPSEEK_API_KEY"
 
     def runtime(self, config: Config) -> Runtime:

@@ -21,7 +21,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from pytest_ebo.model.wire.base import Json, Wire, without
+from pytest_ebo.model.wire.base import OWN_TURN, Json, Wire, without
 
 INSTRUCTION_ROLES = ("system", "developer")
 IGNORED = "{{ebo:ignored}}"
@@ -84,7 +84,7 @@ class Masks:
         for _, group in groupby(wire.inputs(body), lambda item: bool(item.call_id)):
             # Tools that run side by side finish in any order.
             for item in sorted(group, key=lambda item: item.call_id):
-                if (text := self._mask(item.role, item.text)) != IGNORED:
+                if item != OWN_TURN and (text := self._mask(item.role, item.text)) != IGNORED:
                     sent.append(Sent(item.role, text))
         return sent
 

@@ -6,7 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from pytest_ebo.model.script import Say, Think
-from pytest_ebo.model.wire.base import SCRIPTED_USAGE, Input, Json, Part, Usage, Wire, only, texts
+from pytest_ebo.model.wire.base import (
+    OWN_TURN,
+    SCRIPTED_USAGE,
+    Input,
+    Json,
+    Part,
+    Usage,
+    Wire,
+    only,
+    texts,
+)
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -88,6 +98,7 @@ class Messages(Wire):
         yield from (Input("system", text) for text in texts(request.get("system")))
         for message in request["messages"]:
             if message["role"] == "assistant":
+                yield OWN_TURN
                 continue
             content = message["content"]
             for block in content if isinstance(content, list) else [content]:

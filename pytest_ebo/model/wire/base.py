@@ -33,12 +33,16 @@ SCRIPTED_USAGE = Usage(input_tokens=100, output_tokens=20)
 
 @dataclass(frozen=True)
 class Input:
-    """One thing in a request that the model did not write itself."""
+    """One thing that a request shows the model."""
 
     role: str
     text: str
     call_id: str = ""
     """For a tool result, the call that it answers."""
+
+
+OWN_TURN = Input("assistant", "")
+"""Stands where a request repeats an earlier reply."""
 
 
 class Wire(ABC):
@@ -75,7 +79,7 @@ class Wire(ABC):
 
     @abstractmethod
     def inputs(self, request: Json) -> Iterator[Input]:
-        """The prompts, instructions and tool results in a request, in order."""
+        """The prompts, instructions and tool results in a request, and each OWN_TURN, in order."""
 
     def error(self, status: int, message: str) -> Json:
         """The body of an error response."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_ebo.model.script import Say, Think
 from pytest_ebo.model.wire.base import (
+    OWN_TURN,
     SCRIPTED_USAGE,
     Input,
     Json,
@@ -99,6 +100,8 @@ class ChatCompletions(Wire):
                 yield Input("tool", "\n".join(content), message["tool_call_id"])
             elif message["role"] != "assistant":
                 yield from (Input(message["role"], text) for text in content)
+            else:
+                yield OWN_TURN
 
 
 def _tool_calls(deltas: Sequence[Json]) -> Json:

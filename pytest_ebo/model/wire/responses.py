@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from pytest_ebo.model.script import Say, Think
 from pytest_ebo.model.wire.base import (
+    OWN_TURN,
     SCRIPTED_USAGE,
     Input,
     Json,
@@ -89,6 +90,8 @@ class Responses(Wire):
                 yield Input("tool", "\n".join(texts(output)), item.get("call_id") or "")
             elif item.get("role", "assistant") != "assistant":
                 yield from (Input(item["role"], text) for text in texts(item.get("content")))
+            else:
+                yield OWN_TURN
 
 
 def _item(part: Part, number: int, index: int) -> Json:
