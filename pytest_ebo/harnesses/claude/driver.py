@@ -28,7 +28,7 @@ async def drive(attempt: Attempt) -> Terminal:
         skill.install(attempt.home / ".claude" / "skills")
     attempt.uses_own_collector = launch.telemetry_settings(attempt).endpoint is not None
 
-    argv = [attempt.runtime.executable, *launch.arguments(attempt)]
+    argv = [str(attempt.runtime.executable), *launch.arguments(attempt)]
     async with attempt.spawn(argv, launch.environment(attempt)) as child:
         conversation = Conversation(attempt, child)
         with attempt.interruptible():

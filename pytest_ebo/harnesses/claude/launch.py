@@ -18,6 +18,7 @@ OAUTH_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _ALLOWED_IN_SANDBOX = ("Bash", "Skill", "Read(~/**)")
 _ALLOWED = ("Bash", "Skill", "Read", "Edit", "Write", "NotebookEdit")
 _WEB = ("WebFetch", "WebSearch")
+_INSTRUCTIONS = ("*.md", ".claude/**")
 _SANDBOX = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
 
 
@@ -84,6 +85,10 @@ def _write_settings(attempt: Attempt) -> Path:
     They go in a file because anyone can read a command line, and a relay's address spends money.
     """
     settings: dict[str, Any] = {"env": _wiring(attempt)}
+    if attempt.request.project_config:
+        # Instructions are read from every directory above the workspace too, /tmp among them.
+        above = attempt.workspace.parents
+        settings["claudeMdExcludes"] = [str(up / name) for up in above for name in _INSTRUCTIONS]
     if attempt.sandbox:
         settings["sandbox"] = _SANDBOX
     path = attempt.private / "settings.json"

@@ -49,7 +49,7 @@ def project(journals: Journals) -> Iterator[Event | Gap]:
     mapper = _Mapper()
     for record in heapq.merge(journals("session"), journals("hooks"), key=lambda r: r.at):
         yield from mapper.map(record)
-    if strangers := mapper.sessions - mapper.announced:
+    if mapper.announced and (strangers := mapper.sessions - mapper.announced):
         listed = ", ".join(sorted(strangers))
         yield Gap(code="SESSION_MISMATCH", detail=f"no init frame announced the session {listed}")
 
@@ -59,6 +59,8 @@ class _Mapper:
         self.sessions: set[str] = set()
         self.announced: set[str] = set()
         self._calls: dict[str, Event] = {}
+        # A subagent's frames leave out a tool's details, which the hook just before them has.
+        self._details: dict[str, object] = {}
         self._succeeded = False
 
     def map(self, record: Record) -> Iterator[Event | Gap]:
@@ -66,6 +68,8 @@ class _Mapper:
         if record.artifact == "hooks":
             family, phase = _HOOKS.get(record.type, ("runtime", "instant"))
             facts = _only(frame, _HOOK_FIELDS)
+            if record.type == "PostToolUse":
+                self._details[frame["tool_use_id"]] = frame.get("tool_response")
             yield self._event(record, family, phase=phase, hook=record.type, **facts)
         elif (record.source, record.type) == ("client", "user"):
             yield event(record, "message", actor="user", content={"text": "/message/content"})
@@ -115,7 +119,8 @@ class _Mapper:
     def _return(self, record: Record, result: dict[str, Any], at: str) -> Event:
         frame, call = record.payload, self._calls.get(result["tool_use_id"])
         is_shell = call is not None and call.attributes["kind"] == "shell"
-        code = tools.exit_code(frame, result) if is_shell else None
+        details = self._details.pop(result["tool_use_id"], frame.get("tool_use_result"))
+        code = tools.exit_code(result, details) if is_shell else None
         return self._event(
             record,
             "tool",

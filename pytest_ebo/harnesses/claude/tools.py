@@ -61,12 +61,12 @@ def status(frame: Frame, result: Mapping[str, Any]) -> ToolStatus:
     return "failed" if result.get("is_error") else "completed"
 
 
-def exit_code(frame: Frame, result: Mapping[str, Any]) -> int | None:
+def exit_code(result: Mapping[str, Any], details: object) -> int | None:
     """The status of a Bash command, which Claude Code gives only in words."""
     if result.get("is_error"):
         stated = re.match(r"Exit code (\d+)", text_of(result.get("content")))
         return int(stated[1]) if stated else None
-    match frame.get("tool_use_result"):
+    match details:
         case {"returnCodeInterpretation": str()}:
             return 1  # From grep, diff and their like, which Claude Code takes for no error.
         case {"backgroundTaskId": _} | {"interrupted": True}:
