@@ -104,7 +104,7 @@ class _Mapper:
             case {"type": "tool_call", "call_id": str(call_id)}:
                 yield self._tool(record, call_id, message)
             case {"type": "usage", "usage": dict(usage)}:
-                counts = {name: usage.get(native) for name, native in COUNTS.items()}
+                counts: Body = {name: usage.get(native) for name, native in COUNTS.items()}
                 yield event(record, "runtime", session=session, usage="increment", **counts)
             case {"type": "task", "text": str()}:  # A summary of the context, despite its name.
                 yield event(record, "context", session=session, content={"text": f"{MESSAGE}/text"})

@@ -1,6 +1,7 @@
 """The safety policy: what the agent and its bridge are given, and what is refused before launch."""
 
 import os
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from cursor_sdk import (
@@ -31,18 +32,9 @@ def settle_policy(attempt: Attempt) -> ToolPolicy:
             f"the native-tool-policy record pins sandbox.enabled to {policy.sandbox.enabled}, "
             f"but the run asks for sandbox={attempt.sandbox}"
         )
-    if attempt.mcp_servers and not policy.offers("mcp"):
-        raise SetupError(
-            f"the test mocks the MCP server {next(iter(attempt.mcp_servers))!r}, but the "
-            'native-tool-policy record does not allow the tool "mcp"'
-        )
-    # The SDK takes any such path for the project's root, even an empty directory.
-    for ancestor in attempt.workspace.parents:
-        if os.path.lexists(git := ancestor / ".git"):
-            raise SetupError(
-                f"Cursor would take {ancestor} for the project, as {git} exists; "
-                "set TMPDIR to a directory that has no .git above it"
-            )
+    if attempt.mcp_servers:
+        _check_mcp(policy, next(iter(attempt.mcp_servers)))
+    _check_ancestors(attempt.workspace)
     return policy
 
 
@@ -83,6 +75,28 @@ def bridge_environment(attempt: Attempt) -> dict[str, str]:
         "CURSOR_SDK_PYTHON_VERSION": attempt.runtime.version,
     }
     return network | attempt.env | client
+
+
+def _check_mcp(policy: ToolPolicy, server: str) -> None:
+    """A mock that no call can reach would only cost a live run."""
+    mocked = f"the test mocks the MCP server {server!r}"
+    if not policy.offers("mcp"):
+        raise SetupError(f'{mocked}, but the native-tool-policy record does not allow "mcp"')
+    if policy.sandbox.enabled:
+        raise SetupError(
+            f"{mocked}, but in Cursor's sandbox every MCP call needs an approval that nobody can "
+            "give. Pass sandbox=False to run the agent's commands with your own permissions."
+        )
+
+
+def _check_ancestors(workspace: Path) -> None:
+    """The SDK takes any `.git` for the mark of the project's root, even an empty directory."""
+    for ancestor in workspace.parents:
+        if os.path.lexists(git := ancestor / ".git"):
+            raise SetupError(
+                f"Cursor would take {ancestor} for the project, as {git} exists; "
+                "set TMPDIR to a directory that has no .git above it"
+            )
 
 
 def _default_policy(attempt: Attempt) -> ToolPolicy:
