@@ -1,20 +1,31 @@
 """Keeping the fault plan and the ledger's records in a bundle."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ebo_faults import Plan
+from pytest_ebo.evidence.machine import LocalPaths, Machine
 from pytest_ebo.evidence.manifest import Origin, Terminal
 from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.secrets import ambient_secrets, given_values
 from pytest_ebo.evidence.writer import BundleWriter
 
 LedgerRecord = Mapping[str, Any]
 
 
+def plan_paths(plan: Plan, bundle: Path) -> LocalPaths:
+    """The local paths that even a bundle without an agent may come to hold."""
+    yield "runs", bundle.parent.parent
+    yield from (("source", source.path.parent) for source in plan.sources)
+
+
 def record_plan(bundle: BundleWriter, plan: Plan) -> Callable[[LedgerRecord], None]:
     """Keep `plan` and its source files. Returns what takes the ledger's records."""
+    bundle.watch(ambient_secrets(os.environ))
+    bundle.watch(value for server in plan.servers for value in given_values(server.env))
     bundle.write("plan", "plan", "plan.json", json.dumps(plan.describe(), indent=1).encode())
     for number, source in enumerate(plan.sources, 1):
         name = f"sources/{number}-{source.path.name[-100:]}"
@@ -35,7 +46,7 @@ def record_plan(bundle: BundleWriter, plan: Plan) -> Callable[[LedgerRecord], No
 
 def seal_mocks_only(path: Path, origin: Origin, plan: Plan, ledger: Iterable[LedgerRecord]) -> Run:
     """The small bundle of a test that called its mocks without an agent."""
-    bundle = BundleWriter(path, origin, setting=None)
+    bundle = BundleWriter(path, origin, None, Machine.here(plan_paths(plan, path)))
     record = record_plan(bundle, plan)
     for entry in ledger:
         record(entry)

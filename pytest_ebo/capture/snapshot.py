@@ -1,20 +1,22 @@
 """Recording the workspace before and after the attempt. No link is followed."""
 
 import os
+import posixpath
 import stat
-import zipfile
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack
 
+from pytest_ebo.capture.gitignore import IgnoreRules
+from pytest_ebo.evidence.contents import CONTENTS, storing
 from pytest_ebo.evidence.encoding import digest
-from pytest_ebo.evidence.tree import Entry, Exclusions, Outcome, fingerprint, member_name
+from pytest_ebo.evidence.tree import TREE, Entry, Exclusions, Outcome, fingerprint
 from pytest_ebo.evidence.writer import BundleWriter
 
 MAX_ENTRIES = 500_000
 MAX_FILE_BYTES = 128 * 2**20
 MAX_TREE_BYTES = 2 * 2**30
 
-CONTENTS = "workspace/contents.zip"
+_EMPTY = digest(b"")
 
 
 class TooLarge(OSError):
@@ -24,85 +26,113 @@ class TooLarge(OSError):
 class Snapshot:
     """Made when the workspace is laid out; `package` adds the outcome to the bundle."""
 
-    def __init__(self, workspace: Path, exclusions: Exclusions, bundle: BundleWriter) -> None:
-        self._workspace = workspace
+    def __init__(
+        self, workspace: os.PathLike[str], exclusions: Exclusions, bundle: BundleWriter
+    ) -> None:
+        self._root = os.fspath(workspace)
         self._exclusions = exclusions
         self._bundle = bundle
-        self._stored: set[str] = set()
-        self._start = self._scan()
+        self._ignored = IgnoreRules()
+        self._start: dict[str, Entry] = {}
+        self._start = self._scan(read_rules=exclusions.gitignored)
 
     def package(self, placeholders: Collection[str]) -> None:
         """Raises `OSError` if the outcome cannot be kept whole."""
-        final = self._scan()
-        for name in placeholders:
-            if name not in self._start:
-                _drop_if_empty(final, name)
+        final = self._scan(read_rules=False)
+        for path in _left_by_sandbox(final, self._start, placeholders):
+            del final[path]
         outcome = Outcome(
             exclusions=self._exclusions,
             start=tuple(self._start.values()),
-            written=tuple(e for path, e in final.items() if self._start.get(path) != e),
+            written=tuple(e for path, e in final.items() if self._start.get(path) is not e),
             deleted=tuple(path for path in self._start if path not in final),
             fingerprint=fingerprint(final),
         )
         self._bundle.adopt("contents", "contents", CONTENTS)
-        self._bundle.write("tree", "tree", "workspace/tree.json", outcome.to_bytes())
+        self._bundle.write("tree", "tree", TREE, outcome.to_bytes())
 
-    def _scan(self) -> dict[str, Entry]:
+    def _scan(self, *, read_rules: bool) -> dict[str, Entry]:
         tree: dict[str, Entry] = {}
-        with zipfile.ZipFile(self._bundle.place(CONTENTS), "a") as contents:
-            for path, status in self._walk():
-                mode = stat.S_IMODE(status.st_mode)
-                if stat.S_ISDIR(status.st_mode):
-                    tree[path] = Entry(path=path, type="directory", mode=mode)
-                elif stat.S_ISLNK(status.st_mode):
-                    target = os.readlink(self._workspace / path)
-                    tree[path] = Entry(path=path, type="link", target=target)
-                elif stat.S_ISREG(status.st_mode):
-                    stored = self._store(path, contents)
-                    tree[path] = Entry(path=path, type="file", mode=mode, digest=stored)
+        with storing(self._bundle.place(CONTENTS)) as store, ExitStack() as modes:
+            for path, mode in self._walk(modes, read_rules=read_rules):
+                if entry := self._entry(path, mode, store):
+                    before = self._start.get(entry.path)
+                    tree[entry.path] = before if before and before == entry else entry
                 else:
                     self._bundle.gap("WORKSPACE_ENTRIES_OMITTED", f"{path!r} is a special file")
-        return _without_empty_directories(tree) if self._exclusions.empty_directories else tree
+        if self._exclusions.empty_directories:
+            used = _with_ancestors(path for path, e in tree.items() if e.type != "directory")
+            return {path: entry for path, entry in tree.items() if path in used}
+        return tree
 
-    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
-        if self._workspace.is_symlink():
-            raise OSError(f"{self._workspace} has been replaced by a link")
+    def _walk(self, modes: ExitStack, *, read_rules: bool) -> Iterator[tuple[str, int]]:
+        if os.path.islink(self._root):
+            raise OSError(f"{self._root} has been replaced by a link")
         entries = size = 0
         pending = [""]
         while pending:
             prefix = pending.pop()
-            for name in sorted(os.listdir(f"{self._workspace}/{prefix}")):
+            if read_rules:
+                self._ignored.read(self._root, prefix)
+            for name in sorted(os.listdir(f"{self._root}/{prefix}")):
                 path = prefix + name
-                status = os.lstat(f"{self._workspace}/{path}")
+                status = os.lstat(f"{self._root}/{path}")
                 if stat.S_ISDIR(status.st_mode):
-                    if name in self._exclusions.directory_names:
+                    if name in self._exclusions.directory_names or f"{path}/" in self._ignored:
                         continue
                     pending.append(f"{path}/")
+                elif path in self._ignored:
+                    continue
                 entries, size = entries + 1, size + status.st_size
                 if status.st_size > MAX_FILE_BYTES:
                     raise TooLarge(f"{path!r} is over the limit of {MAX_FILE_BYTES:,} bytes")
                 if entries > MAX_ENTRIES or size > MAX_TREE_BYTES:
                     raise TooLarge(f"over {MAX_ENTRIES:,} entries or {MAX_TREE_BYTES:,} bytes")
-                yield path, status
+                yield path, _unlock(f"{self._root}/{path}", status.st_mode, modes)
 
-    def _store(self, path: str, contents: zipfile.ZipFile) -> str:
-        with open(f"{self._workspace}/{path}", "rb") as file:
-            content = self._bundle.secrets.scrub_bytes(file.read())
-        if (name := digest(content)) not in self._stored:
-            contents.writestr(zipfile.ZipInfo(member_name(name)), content)
-            self._stored.add(name)
-        return name
-
-
-def _drop_if_empty(tree: dict[str, Entry], name: str) -> None:
-    if name in tree:
-        within = [e for path, e in tree.items() if path == name or path.startswith(f"{name}/")]
-        if all(entry.type == "directory" or entry.digest == digest(b"") for entry in within):
-            for entry in within:
-                del tree[entry.path]
+    def _entry(self, path: str, mode: int, store: Callable[[bytes], str]) -> Entry | None:
+        secrets, source = self._bundle.secrets, f"{self._root}/{path}"
+        path = secrets.scrub(path)
+        if stat.S_ISDIR(mode):
+            return Entry(path=path, type="directory", mode=stat.S_IMODE(mode))
+        if stat.S_ISLNK(mode):
+            return Entry(path=path, type="link", target=secrets.scrub(os.readlink(source)))
+        if not stat.S_ISREG(mode):
+            return None
+        with open(source, "rb") as file:
+            content = secrets.scrub_bytes(file.read())
+        return Entry(path=path, type="file", mode=stat.S_IMODE(mode), digest=store(content))
 
 
-def _without_empty_directories(tree: dict[str, Entry]) -> dict[str, Entry]:
-    leaves = (Path(path) for path, entry in tree.items() if entry.type != "directory")
-    used = {str(parent) for leaf in leaves for parent in leaf.parents}
-    return {path: e for path, e in tree.items() if e.type != "directory" or path in used}
+def _unlock(path: str, mode: int, modes: ExitStack) -> int:
+    """Make `path` readable until `modes` closes. Gives its own mode, from before any unlocking."""
+    needed = stat.S_IRUSR | (stat.S_IXUSR if stat.S_ISDIR(mode) else 0)
+    if mode & needed != needed and not stat.S_ISLNK(mode):
+        os.chmod(path, mode | needed)
+        modes.callback(os.chmod, path, mode)
+    return mode
+
+
+def _left_by_sandbox(
+    final: dict[str, Entry], start: Collection[str], placeholders: Collection[str]
+) -> set[str]:
+    """What is new and holds no byte: a placeholder, a child of one, or a directory made for one."""
+    new = [entry for path, entry in final.items() if path not in start]
+    filled = _with_ancestors(e.path for e in new if e.type != "directory" and e.digest != _EMPTY)
+    left: set[str] = set()
+    for path in (entry.path for entry in new if entry.path not in filled):  # Parents come first.
+        parent = posixpath.dirname(path)
+        if path in placeholders or parent in placeholders or parent in left:
+            left.add(path)
+    above = _with_ancestors(placeholders)
+    kept = _with_ancestors(e.path for e in new if e.path not in left and e.path not in above)
+    return left | {e.path for e in new if e.path in above and e.path not in filled | kept}
+
+
+def _with_ancestors(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = posixpath.dirname(path)
+    return found

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 
@@ -12,6 +13,19 @@ Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 def digest(content: bytes) -> str:
     """Name `content` by its SHA-256."""
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def file_digest(path: Path) -> str:
+    """The digest of a file, read piece by piece."""
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def inner_path(path: str) -> str:
+    """Accept only a path that, by its spelling, stays below the directory it starts from."""
+    if "\0" in path or not {"", ".", ".."}.isdisjoint(path.split("/")):
+        raise ValueError(f"{path!r} is not a plain relative path")
+    return path
 
 
 def json_line(value: object) -> bytes:
@@ -30,7 +44,15 @@ class Document(BaseModel):
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        return cls.model_validate(json.loads(content))
+        """Raises `ValueError`, with a message of one line."""
+        try:
+            return cls.model_validate(json.loads(content))
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"/{'/'.join(map(str, first['loc']))}: {first['msg']}"
+        except (ValueError, RecursionError) as error:
+            cause = str(error)
+        raise ValueError(f"not a valid {cls.__name__} ({cause})")
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.model_dump(), indent=1).encode() + b"\n"

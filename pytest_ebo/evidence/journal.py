@@ -18,6 +18,9 @@ from pytest_ebo.errors import BundleError
 from pytest_ebo.evidence.encoding import Digest, Document, digest, json_line
 from pytest_ebo.evidence.secrets import Secrets
 
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading JSON of an unexpected shape raises."""
+
 
 class Reference(Document):
     """Where something stands in the native evidence."""
@@ -74,7 +77,7 @@ def read_journal(
                 return
             try:
                 yield parse(artifact, number, line)
-            except (ValueError, KeyError, TypeError, RecursionError) as error:
+            except MALFORMED as error:
                 raise BundleError(f"{path}:{number}: not a journal record ({error})") from None
 
 

@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 from pytest_ebo.evidence.encoding import Digest, Document, digest
+from pytest_ebo.evidence.machine import Machine
 from pytest_ebo.evidence.profile import Profile
 
 MANIFEST = "manifest.json"
@@ -14,6 +15,9 @@ Kind = Literal[
     "request", "plan", "source", "tree", "contents", "events", "report", "export",
     "foreign",  # a file of another tool's bundle
 ]  # fmt: skip
+Sharing = Literal["partner", "public"]
+
+JOURNALS: tuple[Kind, ...] = ("native", "model", "telemetry", "calls")
 
 
 class Terminal(Document):
@@ -80,13 +84,15 @@ class Manifest(Document):
     origin: Origin
     setting: Setting | None
     """`None` for a test that used mocks and no agent."""
-    sharing: Literal["restricted", "partner", "public"] = "restricted"
+    sharing: Literal["restricted"] | Sharing = "restricted"
+    machine: Machine | None = None
+    """Only in a restricted bundle."""
     started_at: float
     ended_at: float | None = None
     terminal: Terminal
     artifacts: tuple[Artifact, ...] = ()
     seal: Digest | None = None
-    """The digest of this manifest without its seal; `None` while the bundle is being written."""
+    """The digest of this file with `null` here, as it is while the bundle is being written."""
 
     def sealed(self) -> Self:
         unsealed = self.model_copy(update={"seal": None})

@@ -10,6 +10,7 @@ Qualification = Literal["qualified", "qualified-with-gaps", "unqualified"]
 Signal = Literal["logs", "metrics", "traces"]
 Receipt = Literal["received", "missing", "disabled", "unsupported", "not-checked"]
 
+REPORT = "capture-report.json"
 SIGNALS: tuple[Signal, ...] = ("logs", "metrics", "traces")
 
 # Gap codes are stable. Any code that is not listed here leaves the capture usable.
@@ -64,6 +65,8 @@ class CaptureReport(Document):
     telemetry: dict[Signal, Receipt] = dict.fromkeys(SIGNALS, "not-checked")
     probed: dict[str, Capability] = {}
     """What this version of the runtime was seen to offer, beside its declared profile."""
+    required: tuple[str, ...] = ()
+    """The journals that the capture was judged by. The manifest's profile must still say so."""
     sessions: tuple[str, ...] = ()
     """Native session ids, the root first."""
     environment_keys: tuple[str, ...] = ()

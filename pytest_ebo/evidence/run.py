@@ -2,8 +2,7 @@
 
 import itertools
 import json
-import posixpath
-import zipfile
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +12,17 @@ from ebo_faults.calls import Call, calls_from
 from ebo_faults.errors import unknown_name
 from ebo_faults.recovery import Recovery, judge
 from pytest_ebo.errors import BundleError
+from pytest_ebo.evidence.contents import Contents
 from pytest_ebo.evidence.encoding import Document, resolve
 from pytest_ebo.evidence.events import Event
-from pytest_ebo.evidence.journal import Record, Reference, read_journal
+from pytest_ebo.evidence.journal import MALFORMED, Record, Reference, read_journal
 from pytest_ebo.evidence.manifest import MANIFEST, Manifest, ModelSourceKind, State
 from pytest_ebo.evidence.projection import Mapper, guarded
 from pytest_ebo.evidence.qualification import CaptureReport, Gap, Qualification, Receipt, Signal
 from pytest_ebo.evidence.summaries import Tool, Usage, text_of, tools_from, usage_from
-from pytest_ebo.evidence.tree import Change, Entry, Outcome, member_name
+from pytest_ebo.evidence.tree import Change, Entry, Outcome, look_up
 
 D = TypeVar("D", bound=Document)
-
-MAX_LINK_HOPS = 40
 
 
 class Run:
@@ -42,7 +40,8 @@ class Run:
         self.manifest = manifest or _load(Manifest, path / MANIFEST)
         self._mapper = mapper
         self._artifacts = {artifact.id: artifact for artifact in self.manifest.artifacts}
-        self._offsets: dict[str, list[int]] = {}
+        self._indexes: dict[str, tuple[Path, list[int]]] = {}
+        self._latest: Record | None = None
         self._workspace = workspace
 
     def __repr__(self) -> str:
@@ -94,28 +93,34 @@ class Run:
     def stream_events(self) -> Iterator[Event]:
         """The events, one at a time. Those of a killed attempt are projected now."""
         if self.has("events"):
-            with self.file("events").open("rb") as lines:
-                yield from map(Event.from_bytes, lines)
+            path = self.file("events")
+            with path.open("rb") as lines:
+                for number, line in enumerate(lines, 1):
+                    try:
+                        yield Event.from_bytes(line)
+                    except ValueError as error:
+                        raise BundleError(f"{path}:{number}: {error}") from None
         elif self._mapper:
             yield from (e for e in guarded(self._mapper, self.records) if isinstance(e, Event))
 
     @cached_property
     def tools(self) -> list[Tool]:
-        return tools_from(self.events, self.content)
+        return tools_from(self.stream_events(), self.content)
 
     @cached_property
     def usage(self) -> Usage:
-        return usage_from(self.events)
+        return usage_from(self.stream_events())
 
     @cached_property
     def text(self) -> str:
         """The last thing that the agent itself said; a subagent's words do not count."""
         root = (None, *self.report.sessions[:1])
-        for event in reversed(self.events):
+        last = None
+        for event in self.stream_events():
             said = (event.family, event.actor, event.parent) == ("message", "agent", None)
             if said and "text" in event.content and (len(root) == 1 or event.session in root):
-                return text_of(self.content(event.content["text"]))
-        return ""
+                last = event.content["text"]
+        return text_of(self.content(last)) if last else ""
 
     def calls(self, name: str | None = None) -> list[Call]:
         """The calls that the mock `name`, or any mock, got during this attempt."""
@@ -140,24 +145,41 @@ class Run:
         """Each changed path: `added`, `modified` or `deleted`."""
         return self.outcome.changes()
 
-    def read(self, path: str) -> str:
+    def read(self, path: str | os.PathLike[str]) -> str:
         """The text of a file as the attempt left it."""
         __tracebackhide__ = True
         return self.read_bytes(path).decode(errors="surrogateescape")
 
-    def read_bytes(self, path: str) -> bytes:
+    def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
         """The bytes of a file as the attempt left it. Links are followed within the workspace."""
         __tracebackhide__ = True
-        where = posixpath.normpath(path)
-        for _ in range(MAX_LINK_HOPS):
-            entry = self._final.get(where)
-            if entry and entry.digest:
-                return self.blob(entry.digest)
-            if not (entry and entry.target):
-                break
-            where = posixpath.normpath(posixpath.join(posixpath.dirname(where), entry.target))
+        path, machine = os.fspath(path), self.manifest.machine
+        paths = machine.paths if machine else {"[workspace]": "workspace"}
+        entry = look_up(self._final, path, [root for root in paths if paths[root] == "workspace"])
+        if entry and entry.digest:
+            return self.blob(entry.digest)
+        if entry and entry.withheld:
+            raise BundleError(f"this export leaves out {path!r}, which is {entry.withheld}")
+        if entry:
+            raise IsADirectoryError(f"the run left a directory at {path!r}")
         changed = ", ".join(itertools.islice(self.changes, 20)) or "nothing"
-        raise FileNotFoundError(f"the run left no file {str(path)!r}; it changed {changed}")
+        raise FileNotFoundError(f"the run left no file {path!r}; it changed {changed}")
+
+    def restore(self, directory: str | os.PathLike[str]) -> None:
+        """Rebuild the workspace as the attempt left it, in a new directory."""
+        root = Path(directory)
+        root.mkdir(parents=True)
+        entries = {root / path: entry for path, entry in sorted(self._final.items())}
+        for path, entry in entries.items():  # Before any link, so that none is written through.
+            (path if entry.type == "directory" else path.parent).mkdir(parents=True, exist_ok=True)
+        for path, entry in reversed(entries.items()):
+            if entry.target is not None:
+                path.symlink_to(entry.target)
+            elif not entry.withheld:
+                if entry.digest:
+                    with path.open("xb") as file:
+                        file.write(self.blob(entry.digest))
+                path.chmod(entry.mode & 0o777)
 
     @property
     def workspace(self) -> Path:
@@ -190,27 +212,42 @@ class Run:
 
     def record(self, reference: Reference) -> Record:
         """The native record that `reference` names, checked against its digest."""
-        path = self.file(reference.artifact)
-        with path.open("rb") as lines:
-            if reference.artifact not in self._offsets:
-                self._offsets[reference.artifact] = [0, *itertools.accumulate(map(len, lines))]
-            try:
-                lines.seek(self._offsets[reference.artifact][reference.line - 1])
-                record = self.parse(reference.artifact, reference.line, lines.readline())
-            except (LookupError, ValueError, TypeError):
-                record = None
+        artifact, number = reference.artifact, reference.line
+        record = self._latest
+        if not (record and (record.artifact, record.line) == (artifact, number)):
+            record = self._latest = self._fetch(artifact, number)
         if record is None or record.digest != reference.digest:
-            raise BundleError(f"{path}:{reference.line}: not the record that was captured")
+            raise BundleError(f"{self.file(artifact)}:{number}: not the record that was captured")
         return record
 
     def content(self, reference: Reference) -> Any:
         """The body that an event points at."""
         return resolve(self.record(reference).payload, reference.pointer)
 
+    @cached_property
+    def contents(self) -> Contents:
+        """Every version of every workspace file that the bundle holds, by digest."""
+        return Contents(self.file("contents"))
+
     def blob(self, digest: str) -> bytes:
         """The content of a workspace file, by its digest."""
-        with zipfile.ZipFile(self.file("contents")) as contents:
-            return contents.read(member_name(digest))
+        return self.contents.read(digest)
+
+    def _fetch(self, artifact: str, number: int) -> Record | None:
+        if artifact not in self._indexes:
+            path = self.file(artifact)
+            with path.open("rb") as lines:
+                self._indexes[artifact] = path, [0, *itertools.accumulate(map(len, lines))]
+        path, offsets = self._indexes[artifact]
+        if not 0 < number < len(offsets):
+            return None
+        with path.open("rb", buffering=0) as file:
+            file.seek(offsets[number - 1])
+            line = file.read(offsets[number] - offsets[number - 1])
+        try:
+            return self.parse(artifact, number, line)
+        except MALFORMED:
+            return None
 
     @cached_property
     def _final(self) -> dict[str, Entry]:
@@ -233,4 +270,4 @@ def _load(document: type[D], path: Path) -> D:
     except OSError as error:
         raise BundleError(f"{path}: {error.strerror}") from None
     except ValueError as error:
-        raise BundleError(f"{path}: not a valid {document.__name__}: {error}") from None
+        raise BundleError(f"{path}: {error}") from None

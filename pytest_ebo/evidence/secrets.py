@@ -1,30 +1,74 @@
-"""Credential values that must reach no file and no message, not even in a restricted bundle."""
+"""Values that must stay private: telling them by name, and keeping credentials out of files."""
 
 import json
-from urllib.parse import quote
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
 
 REDACTED = "[REDACTED]"
 # A local server's placeholder key, such as "none", is no secret, and to hide it would garble JSON.
 MIN_SECRET_LENGTH = 8
+MIN_VALUE_LENGTH = 6
+
+SECRET_WORD = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie"
+    r"|(?:api|access|private|secret|signing|encryption)[_-]?key)"
+)
+_SECRET_NAME = re.compile(rf"(?i:{SECRET_WORD})$|_(?:KEY|PAT|PASS|PWD|DSN)$")
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, field or option of this name holds a credential."""
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_plain_word(value: str) -> bool:
+    """Whether to replace `value` wherever it stands would garble ordinary text."""
+    return len(value) < 16 and value.isalpha() and value[1:].islower()
+
+
+def given_values(env: Mapping[str, str]) -> Iterator[str]:
+    """Those of a test's own variables that can be told from ordinary text, or must be."""
+    for name, value in env.items():
+        if len(value) >= MIN_VALUE_LENGTH and (is_secret_name(name) or not is_plain_word(value)):
+            yield value
+
+
+def ambient_secrets(environ: Mapping[str, str]) -> Iterator[str]:
+    """The credentials in a whole environment."""
+    for name, value in environ.items():
+        if is_secret_name(name) and len(value) >= MIN_VALUE_LENGTH and not is_plain_word(value):
+            yield value
+
+
+def spellings(value: str) -> set[str]:
+    """`value` as it may be written: plain, in a URL, by `repr`, in JSON, in JSON inside JSON."""
+    escaped = {json.dumps(value, ensure_ascii=ascii)[1:-1] for ascii in (True, False)}
+    escaped |= {text.replace("/", r"\/") for text in escaped}
+    escaped |= {repr(value)[1:-1], repr(f'"{value}')[2:-1]}
+    raw = value.encode(errors="backslashreplace")
+    in_urls = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    return {value, *in_urls, *escaped, *(json.dumps(text)[1:-1] for text in escaped)}
 
 
 class Secrets:
-    """The credentials that an attempt knows of."""
+    """The credentials that an attempt knows of. They reach no file and no message."""
 
     def __init__(self, *values: str) -> None:
         self._spellings: list[str] = []
+        self._watched: list[tuple[bytes, str, Callable[[str], None]]] = []
         self.add(*values)
 
     def add(self, *values: str) -> None:
-        """Hide `values` from now on: plain, in a URL, in JSON, and in JSON inside JSON."""
-        spellings = set(self._spellings)
-        for value in values:
-            if len(value) >= MIN_SECRET_LENGTH:
-                once = json.dumps(value)[1:-1]
-                for escaped in (once, once.replace("/", r"\/")):
-                    spellings |= {escaped, json.dumps(escaped)[1:-1]}
-                spellings |= {value, quote(value, safe="", errors="surrogateescape")}
-        self._spellings = sorted(spellings, key=len, reverse=True)
+        """Hide `values` from now on, in all their spellings."""
+        known = set(self._spellings).union(
+            *(spellings(value) for value in values if len(value) >= MIN_SECRET_LENGTH)
+        )
+        self._spellings = sorted(known, key=len, reverse=True)
+
+    def watch(self, values: Iterable[str], sighted: Callable[[str], None]) -> None:
+        """Let `values` through, but tell `sighted` of each that is about to be written."""
+        self._watched += [(_bytes(s), value, sighted) for value in values for s in spellings(value)]
 
     def scrub(self, text: str) -> str:
         for spelling in self._spellings:
@@ -33,5 +77,12 @@ class Secrets:
 
     def scrub_bytes(self, content: bytes) -> bytes:
         for spelling in self._spellings:
-            content = content.replace(spelling.encode(errors="surrogateescape"), REDACTED.encode())
+            content = content.replace(_bytes(spelling), REDACTED.encode())
+        for watched, value, sighted in self._watched:
+            if watched in content:
+                sighted(value)
         return content
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

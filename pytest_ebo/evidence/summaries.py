@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, Literal
 
 from pytest_ebo.evidence.events import Event
@@ -27,8 +28,13 @@ class Tool:
     status: ToolStatus
     server: str | None = None
     exit_code: int | None = None
-    output: str | None = field(default=None, repr=False)
     events: tuple[Event, ...] = field(default=(), repr=False, compare=False)
+    _output: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def output(self) -> str | None:
+        """What the tool gave back. It stays in the bundle until it is asked for."""
+        return text_of(self._output()) if self._output else None
 
 
 @dataclass(frozen=True)
@@ -90,17 +96,17 @@ def _names_a_tool(use: list[Event]) -> bool:
 
 def _tool(use: list[Event], resolve: Callable[[Reference], Any]) -> Tool:
     facts: dict[str, Any] = {k: v for event in use for k, v in event.attributes.items()}
-    content = {role: resolve(where) for event in use for role, where in event.content.items()}
-    named = {role[6:]: body for role, body in content.items() if role.startswith("input.")}
+    content = {role: where for event in use for role, where in event.content.items()}
+    named = {role[6:]: resolve(at) for role, at in content.items() if role.startswith("input.")}
     return Tool(
         name=facts["tool"],
         kind=facts.get("kind", "other"),
-        input=_arguments(content.get("input")) | named,
+        input=_arguments(resolve(content["input"]) if "input" in content else None) | named,
         status=facts.get("status", "unfinished"),
         server=facts.get("server"),
         exit_code=facts.get("exit_code"),
-        output=text_of(content["output"]) if "output" in content else None,
         events=tuple(use),
+        _output=partial(resolve, content["output"]) if "output" in content else None,
     )
 
 

@@ -1,11 +1,14 @@
 """Writing a bundle. It says `interrupted` from its first moment until it is sealed."""
 
-import hashlib
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from pytest_ebo.evidence.encoding import file_digest
 from pytest_ebo.evidence.journal import Journal, Record, read_journal
+from pytest_ebo.evidence.machine import Machine
 from pytest_ebo.evidence.manifest import (
     MANIFEST,
     Artifact,
@@ -15,7 +18,7 @@ from pytest_ebo.evidence.manifest import (
     Setting,
     Terminal,
 )
-from pytest_ebo.evidence.qualification import CaptureReport, Gap, qualify
+from pytest_ebo.evidence.qualification import REPORT, CaptureReport, Gap, qualify
 from pytest_ebo.evidence.secrets import Secrets
 
 
@@ -27,10 +30,18 @@ def make_root(root: Path) -> None:
         ignore.write_text("*\n")
 
 
+def artifact_at(bundle: Path, id: str, kind: Kind, path: str) -> Artifact:
+    """Describe a finished file."""
+    file = bundle / path
+    return Artifact(id=id, kind=kind, path=path, digest=file_digest(file), size=file.stat().st_size)
+
+
 class BundleWriter:
     """Owns a new bundle directory until `seal`."""
 
-    def __init__(self, path: Path, origin: Origin, setting: Setting | None) -> None:
+    def __init__(
+        self, path: Path, origin: Origin, setting: Setting | None, machine: Machine
+    ) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.mkdir(mode=0o700)
         self.path = path
@@ -39,6 +50,8 @@ class BundleWriter:
         self.gaps: list[Gap] = []
         self._artifacts: dict[str, Artifact] = {}
         self._journals: dict[str, Journal] = {}
+        self._machine = machine
+        self._publishing = threading.Lock()
         self._manifest = Manifest(
             origin=origin,
             setting=setting,
@@ -51,6 +64,19 @@ class BundleWriter:
         """Note missing evidence. A flood of one kind counts as its first few."""
         if sum(gap.code == code for gap in self.gaps) < 10:
             self.gaps.append(Gap(code=code, detail=self.secrets.scrub(detail)))
+
+    def watch(self, values: Iterable[str]) -> None:
+        """Note each of these environment values that gets into the evidence, for export's sake."""
+
+        def sighted(value: str) -> None:
+            if value not in self._machine.values:
+                with self._publishing:
+                    known = (*self._machine.values, value)
+                    self._machine = self._machine.model_copy(update={"values": known})
+                with suppress(OSError):  # The write that follows meets the same trouble.
+                    self._publish()
+
+        self.secrets.watch(values, sighted)
 
     def journal(self, id: str, kind: Kind = "native") -> Journal:
         """The journal `<id>.jsonl`, begun on first use."""
@@ -85,11 +111,7 @@ class BundleWriter:
 
     def adopt(self, id: str, kind: Kind, path: str) -> None:
         """Add a file that is already in its place. The next manifest lists it."""
-        with (self.path / path).open("rb") as file:
-            digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-            self._artifacts[id] = Artifact(
-                id=id, kind=kind, path=path, digest=digest, size=file.tell()
-            )
+        self._artifacts[id] = artifact_at(self.path, id, kind, path)
 
     def close_journals(self) -> None:
         for id, journal in self._journals.items():
@@ -99,18 +121,22 @@ class BundleWriter:
     def seal(self, terminal: Terminal, **facts: object) -> None:
         """Write the capture report from `facts` and the gaps, and then the final manifest."""
         self.close_journals()
+        setting = self._manifest.setting
+        required = setting.profile.required if setting else ()
         report = CaptureReport.model_validate(
-            {"qualification": qualify(self.gaps), "gaps": self.gaps, **facts}
+            {"qualification": qualify(self.gaps), "gaps": self.gaps, "required": required, **facts}
         )
-        self.write("report", "report", "capture-report.json", report.to_bytes())
-        terminal = terminal.model_copy(update={"detail": self.secrets.scrub(terminal.detail)})
+        self.write("report", "report", REPORT, report.to_bytes())
+        terminal = Terminal.from_bytes(self.secrets.scrub_bytes(terminal.to_bytes()))
         self._manifest = self._manifest.model_copy(
             update={"terminal": terminal, "ended_at": time.time()}
         )
         self._publish(seal=True)
 
     def _publish(self, *, seal: bool = False) -> None:
-        manifest = self._manifest.model_copy(update={"artifacts": (*self._artifacts.values(),)})
-        draft = self.path / f"{MANIFEST}.draft"
-        draft.write_bytes((manifest.sealed() if seal else manifest).to_bytes())
-        draft.replace(self.path / MANIFEST)
+        with self._publishing:
+            now = {"artifacts": (*self._artifacts.values(),), "machine": self._machine}
+            manifest = self._manifest.model_copy(update=now)
+            draft = self.path / f"{MANIFEST}.draft"
+            draft.write_bytes((manifest.sealed() if seal else manifest).to_bytes())
+            draft.replace(self.path / MANIFEST)
