@@ -7,9 +7,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_ebo.errors import BundleError
+from pytest_ebo.errors import BundleError, Problem
 from pytest_ebo.evidence.manifest import MANIFEST
 from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.verify import verify
 
 if TYPE_CHECKING:
     from pytest_ebo.capture.harness import Harness
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 def open_bundle(path: str | os.PathLike[str]) -> Run:
     """Open the bundle in the directory `path`, read-only."""
     directory = Path(path)
+    if not (directory / MANIFEST).is_file():
+        below = next((m for n in (1, 2, 3) for m in directory.glob("*/" * n + MANIFEST)), None)
+        hint = f"; there is one at {below.parent}" if below else ""
+        raise BundleError(f"{directory} is not a bundle, as it has no {MANIFEST}{hint}")
     try:
         run = Run(directory)
     except BundleError:
@@ -30,6 +35,18 @@ def open_bundle(path: str | os.PathLike[str]) -> Run:
         if harness and harness.profile.id == setting.profile.id:
             return Run(directory, mapper=harness.project)
     return run
+
+
+def verify_bundle(path: str | os.PathLike[str]) -> list[Problem]:
+    """What is wrong with the bundle in the directory `path`; nothing, if it is whole."""
+    try:
+        run = open_bundle(path)
+    except BundleError as error:
+        manifest = Path(path, MANIFEST)
+        if not manifest.is_file():
+            raise
+        return [Problem(MANIFEST, str(error).removeprefix(f"{manifest}: "))]
+    return verify(run)
 
 
 def _open_foreign(directory: Path) -> Run | None:

@@ -15,6 +15,9 @@ COMMANDS: tuple[str, ...] = (
     "validate",
     "doctor",
     "run",
+    "show",
+    "verify",
+    "export",
 )
 
 

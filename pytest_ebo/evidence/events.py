@@ -29,6 +29,7 @@ Actor = Literal["user", "agent", "model", "tool", "harness", "operator", "system
 Scalar = str | bool | int | float
 
 FAMILIES: tuple[Family, ...] = get_args(Family)
+EVENTS = "events.jsonl"
 MAX_ATTRIBUTE_LENGTH = 512
 
 

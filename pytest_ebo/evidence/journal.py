@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pytest_ebo.errors import BundleError
 from pytest_ebo.evidence.encoding import Digest, Document, digest, json_line
@@ -31,9 +31,21 @@ class Reference(Document):
     pointer: str = ""
 
 
+class Entry(Document):
+    """One line of a journal, as it is written."""
+
+    sequence: int
+    at: float
+    kind: Literal["frame", "malformed", "observation"]
+    source: str
+    type: str
+    raw: str | None = None
+    payload: Any = None
+
+
 @dataclass(slots=True)
 class Record:
-    """One line of a journal."""
+    """One line of a journal, as it is read."""
 
     artifact: str
     line: int

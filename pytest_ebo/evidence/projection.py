@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from pytest_ebo.evidence.encoding import json_line
-from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.events import EVENTS, Event
 from pytest_ebo.evidence.journal import Record
 from pytest_ebo.evidence.profile import Profile
 from pytest_ebo.evidence.qualification import Gap, Unmapped
@@ -18,17 +18,19 @@ Mapper = Callable[[Journals], Iterable[Event | Gap]]
 def project(bundle: BundleWriter, profile: Profile, mapper: Mapper) -> list[Unmapped]:
     """Write `events.jsonl`, note the gaps found on the way, and list what stayed unmapped."""
     mapped = _write_events(bundle, mapper)
-    unmapped: dict[tuple[str, str], list[int]] = defaultdict(list)
-    heard: set[str] = set()
-    for artifact in bundle.native_journals():
-        for record in bundle.records(artifact):
-            if record.source == "runtime":
-                heard.add(artifact)
-            if (artifact, record.line) not in mapped:
-                unmapped[artifact, record.type].append(record.line)
     for artifact in profile.required:
-        if artifact not in heard:
+        if not any(record.source == "runtime" for record in bundle.records(artifact)):
             bundle.gap("EVIDENCE_MISSING", f"the runtime left nothing in {artifact}.jsonl")
+    records = (record for id in bundle.native_journals() for record in bundle.records(id))
+    return unmapped_in(records, mapped)
+
+
+def unmapped_in(records: Iterable[Record], mapped: set[tuple[str, int]]) -> list[Unmapped]:
+    """List the records whose journal and line are not among `mapped`."""
+    unmapped: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for record in records:
+        if (record.artifact, record.line) not in mapped:
+            unmapped[record.artifact, record.type].append(record.line)
     return [
         Unmapped(artifact=artifact, type=type, lines=tuple(lines))
         for (artifact, type), lines in unmapped.items()
@@ -37,14 +39,14 @@ def project(bundle: BundleWriter, profile: Profile, mapper: Mapper) -> list[Unma
 
 def _write_events(bundle: BundleWriter, mapper: Mapper) -> set[tuple[str, int]]:
     mapped: set[tuple[str, int]] = set()
-    with bundle.place("events.jsonl").open("xb") as events:
+    with bundle.place(EVENTS).open("xb") as events:
         for found in guarded(mapper, bundle.records):
             if isinstance(found, Gap):
                 bundle.gap(found.code, found.detail)
             else:
                 events.write(json_line(found.model_dump(exclude_defaults=True)))
                 mapped.add((found.reference.artifact, found.reference.line))
-    bundle.adopt("events", "events", "events.jsonl")
+    bundle.adopt("events", "events", EVENTS)
     return mapped
 
 

@@ -71,7 +71,8 @@ class Run:
         if self.manifest.seal:
             return _load(CaptureReport, self.file("report"))
         gap = Gap(code="NOT_SEALED", detail="the journals hold what was written until then")
-        return CaptureReport(qualification="unqualified", gaps=(gap,))
+        required = self.manifest.setting.profile.required if self.manifest.setting else ()
+        return CaptureReport(qualification="unqualified", gaps=(gap,), required=required)
 
     @property
     def qualification(self) -> Qualification:

@@ -11,8 +11,10 @@ from pytest_ebo.evidence.events import Event
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.summaries import Tool, text_of
 
+OUTPUT_ROWS = 3
 
-@dataclass
+
+@dataclass(slots=True)
 class Moment:
     """One row of the timeline."""
 
@@ -27,9 +29,12 @@ class Moment:
     calls: list["Moment"] = field(default_factory=list)
 
 
-def timeline(run: Run) -> list[Moment]:
-    """The moments of `run` in order. A call stands under the tool that made it, if one did."""
-    tools = [_tool(tool) for tool in run.tools]
+def timeline(run: Run, *, longest: int | None = None) -> list[Moment]:
+    """The moments of `run` in order. A call stands under the tool that made it, if one did.
+
+    Of each text, only the first `longest` characters are kept.
+    """
+    tools = [_tool(tool, longest) for tool in run.tools]
     by_id = {tool.events[0].operation: tool for tool in tools}
     # A tool's start may be reported late, but its end always follows the calls that it made.
     by_end = sorted(tools, key=_ended_at)
@@ -38,16 +43,23 @@ def timeline(run: Run) -> list[Moment]:
         index = bisect.bisect_left(by_end, call.started_at, key=_ended_at)
         caller = by_id.get(call.native_id) or (by_end[index] if index < len(by_end) else None)
         (caller.calls if caller else loose).append(_call(call))
-    moments = [*_messages(run), *_model_faults(run), *tools, *loose]
+    moments = [*_messages(run, longest), *_model_faults(run), *tools, *loose]
     return sorted(moments, key=lambda moment: moment.at)
 
 
-def render(run: Run, *, most: int | None = None, width: int = 100) -> str:
-    """The timeline as plain text, cut to its last `most` rows."""
+def render(run: Run, *, most: int | None = None, width: int = 100, details: bool = False) -> str:
+    """The timeline as plain text, cut to its last `most` rows.
+
+    `details` adds the seconds since the start, a mark on what went wrong, and what it printed.
+    """
     rows = []
-    for moment in timeline(run):
-        rows.append(_row(moment, "", width))
-        rows.extend(_row(call, "  ", width) for call in moment.calls)
+    for moment in timeline(run, longest=width + 1):
+        for row, indent in ((moment, ""), *((call, "  ") for call in moment.calls)):
+            seconds = f"{row.at - run.manifest.started_at:6.2f}s {'!' if row.bad else ' '} "
+            rows.append((seconds if details else "") + _row(row, indent, width))
+        if details and moment.bad and moment.tool:
+            output = (moment.tool.output or "").strip().rsplit("\n", OUTPUT_ROWS)[-OUTPUT_ROWS:]
+            rows += (f"{'|':>19} {printable(line[:width])}" for line in output if line)
     if most and len(rows) > most:
         rows = [f"... {len(rows) - most} earlier rows", *rows[-most:]]
     return "\n".join(rows)
@@ -82,12 +94,12 @@ def _ended_at(moment: Moment) -> float:
     return moment.events[-1].observed_at if finished else float("inf")
 
 
-def _messages(run: Run) -> Iterator[Moment]:
-    for event in run.events:
+def _messages(run: Run, longest: int | None) -> Iterator[Moment]:
+    for event in run.stream_events():
         if event.family == "message" and event.actor in ("user", "agent"):
             text = text_of(run.content(event.content["text"])) if "text" in event.content else ""
             lane: Literal["user", "agent"] = "user" if event.actor == "user" else "agent"
-            yield Moment(event.observed_at, lane, text, events=(event,))
+            yield Moment(event.observed_at, lane, text[:longest], events=(event,))
         elif event.attributes.get("retry"):
             yield Moment(event.observed_at, "model", "the harness retries", events=(event,))
 
@@ -98,13 +110,13 @@ def _model_faults(run: Run) -> Iterator[Moment]:
             yield Moment(record.at, "model", "request", f"HTTP {status}", bad=True)
 
 
-def _tool(tool: Tool) -> Moment:
+def _tool(tool: Tool, longest: int | None) -> Moment:
     if tool.kind == "shell":
         title = f"{tool.name}: {text_of(tool.input.get('command'))}"
     else:
         name = f"{tool.server}.{tool.name}" if tool.server else tool.name
         title = f"{name}: {json.dumps(tool.input, ensure_ascii=False)}"
-    bad = tool.status != "completed"
+    bad, title = tool.status != "completed", title[:longest]
     return Moment(tool.events[0].observed_at, "tool", title, tool.status, bad, tool.events, tool)
 
 

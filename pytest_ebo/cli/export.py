@@ -1,0 +1,48 @@
+"""Write a sanitised copy of a bundle, or nothing if that cannot be done."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from pytest_ebo.errors import ExportRefused, SetupError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", type=Path, metavar="BUNDLE")
+    parser.add_argument("out", type=Path, metavar="OUT", help="a new directory; for atif, a file")
+    parser.add_argument("--format", choices=("bundle", "atif"), default="bundle")
+    parser.add_argument(
+        "--sharing",
+        choices=("partner", "public"),
+        default="partner",
+        help="the label of the copy; both are sanitised alike (default: partner)",
+    )
+    parser.add_argument(
+        "--secret-env",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also remove the value of this variable, whatever it looks like",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_ebo.bundles import open_bundle
+    from pytest_ebo.evidence.sharing import export, export_atif
+    from pytest_ebo.evidence.timeline import printable
+
+    if unset := [name for name in arguments.secret_env if name not in os.environ]:
+        raise SetupError(f"--secret-env: {', '.join(unset)} is not set")
+    secrets = [os.environ[name] for name in arguments.secret_env]
+    source = open_bundle(arguments.bundle)
+    try:
+        if arguments.format == "atif":
+            export_atif(source, arguments.out, secrets=secrets)
+        else:
+            export(source, arguments.out, sharing=arguments.sharing, secrets=secrets)
+    except ExportRefused as refusal:
+        print("ebo:", "\n".join(map(printable, str(refusal).split("\n"))), file=sys.stderr)
+        return 1
+    print(printable(f"{arguments.out}: exported, read back and verified"))
+    return 0

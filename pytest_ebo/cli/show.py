@@ -1,0 +1,94 @@
+"""Print what happened in an attempt."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_ebo.cli import add_json_option, print_json
+from pytest_ebo.errors import BundleError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
+    from pytest_ebo.evidence.run import Run
+    from pytest_ebo.evidence.timeline import Moment
+
+LISTED_CHANGES = 50
+_BESIDE_THE_TITLE = 40
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", type=Path, metavar="BUNDLE", help="a bundle or an export")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pytest_ebo.bundles import open_bundle
+    from pytest_ebo.evidence.timeline import printable
+
+    opened = open_bundle(arguments.bundle)
+    if arguments.json:
+        print_json(_describe(opened))
+    else:
+        for line in _lines(opened):
+            print(printable(line))
+    return 0
+
+
+def _lines(run: Run) -> Iterator[str]:
+    from pytest_ebo.evidence.timeline import headline, render
+
+    origin = run.manifest.origin
+    yield "::".join(filter(None, (origin.eval, origin.task)))
+    yield headline(run)
+    yield from run.reason.splitlines()
+    width = max(60, shutil.get_terminal_size((140, 0)).columns - _BESIDE_THE_TITLE)
+    if rows := render(run, width=width, details=True):
+        yield from ("", *rows.split("\n"))
+
+    changes = [f"{change:<9}{path}" for path, change in (_changes(run) or {}).items()]
+    if changes[LISTED_CHANGES:]:
+        changes[LISTED_CHANGES:] = [f"and {len(changes) - LISTED_CHANGES} more"]
+    usage = asdict(run.usage).items()
+    sections = {
+        "changes": changes,
+        "usage": [f"{name.replace('_', ' ')}: {n}" for name, n in usage if n is not None],
+        "gaps": [str(gap) for gap in run.gaps],
+    }
+    for title, entries in sections.items():
+        if entries:
+            yield from ("", title, *(f"  {entry}" for entry in entries))
+
+
+def _describe(run: Run) -> dict[str, Any]:
+    from pytest_ebo.evidence.timeline import timeline
+
+    return {
+        **run.manifest.model_dump(
+            exclude={"machine": True, "artifacts": True, "setting": {"profile"}}
+        ),
+        "qualification": run.qualification,
+        "gaps": [gap.model_dump() for gap in run.gaps],
+        "timeline": [_moment(moment) for moment in timeline(run)],
+        "changes": _changes(run),
+        "usage": asdict(run.usage),
+        "telemetry": run.telemetry,
+    }
+
+
+def _moment(moment: Moment) -> dict[str, Any]:
+    facts = {name: getattr(moment, name) for name in ("at", "lane", "title", "result", "bad")}
+    return {**facts, "calls": [_moment(call) for call in moment.calls]}
+
+
+def _changes(run: Run) -> Mapping[str, str] | None:
+    """`None` if the bundle holds no workspace."""
+    with suppress(BundleError):
+        if run.has("tree") or not run.manifest.seal:
+            return run.changes
+    return None

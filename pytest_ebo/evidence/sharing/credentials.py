@@ -1,0 +1,79 @@
+"""Recognising credentials and environment values in text that nobody has told us about."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from pytest_ebo.evidence.secrets import SECRET_WORD, is_secret_name
+from pytest_ebo.evidence.sharing.spans import WORD_START, Rule, Span
+
+_KEY = r"[A-Za-z0-9_-]"
+FORMATS = (
+    Rule(rf"{WORD_START}sk-(?={_KEY}{{0,80}}\d|ant-|proj-){_KEY}{{16,}}", "sk-"),
+    Rule(r"(?:gh[pousr]_|github_pat_)\w{20,}", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_"),
+    Rule(rf"(?:glpat-|pypi-AgE|AIza|ya29\.){_KEY}{{20,}}", "glpat-", "pypi-", "aiza", "ya29."),
+    Rule(rf"{WORD_START}(?:npm_|hf_|key_|crsr_)[A-Za-z0-9]{{32,}}", "npm_", "hf_", "key_", "crsr_"),
+    Rule(r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}", "k_live_", "k_test_"),
+    Rule(r"xox[a-z]-[A-Za-z0-9-]{10,}|hooks\.slack\.com/services/[\w/]+", "xox", "hooks.slack"),
+    Rule(r"A[KS]IA[A-Z0-9]{16}", "akia", "asia"),
+    Rule(rf"{WORD_START}eyJ{_KEY}{{8,4096}}\.eyJ{_KEY}{{8,}}\.{_KEY}*", ".eyj"),
+    Rule(r"(?s)-----BEGIN[A-Z ]* PRIVATE KEY.*?(?:-----END[A-Z ]*-----|\Z)", "private key"),
+)
+"""What is a credential wherever it stands."""
+
+_HINTS = "token", "secret", "passw", "passphrase", "credential", "key", "_pat", "_pass", "_pwd"
+_NAME = rf"(?:(?i:{SECRET_WORD})|_(?:KEY|PAT|PASS|PWD|DSN))"
+_QUOTED = r"""(?:"((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|\\++"((?:(?!\\++").)++))"""
+_BARE = r"""(?![$<{*=|(\[])([^\s"'`&;,\\()]++)(?!\()"""
+_NO_WORD = r"(?=[^\s,;]{0,200}?\d|[\w+/-]{16})"
+_IN_CONTEXT = (
+    Rule(
+        rf"""{_NAME}\\*["']? {{0,9}}(?::=|=>|[:=]) {{0,9}}(?:{_QUOTED}|{_NO_WORD}{_BARE})""",
+        *_HINTS, "_dsn",
+    ),
+    Rule(rf"{_NAME}={_BARE}", *_HINTS, "_dsn"),
+    Rule(rf"(?m)^[ \w-]{{0,80}}(?i:passw(?:or)?d|passphrase|secret): +{_BARE}\r?$", *_HINTS),
+    Rule(rf"--[\w-]{{0,40}}{_NAME} +(?:{_QUOTED}|(?!-){_BARE})", *_HINTS),
+    Rule(rf"""(?i)authorization\\*["']?[:=] *\\*["']?(?:\w+ )?{_BARE}""", "authorization"),
+    Rule(r"(?i)bearer +(?=\S{0,200}?\d)([\w.~+/=-]{8,})", "bearer"),
+    Rule(r"""(?i)cookie: *([^\s"'=]+=[^\r\n"']+)""", "cookie"),
+    Rule(r"://([^\s/:@\"']{0,200}:[^\s/\"']{1,500})@", "://"),
+    Rule(r""" (?:-u|--user)[ =]["']?[^\s:"']{1,200}:(?!\d+\s)([^\s"']+)""", "curl"),
+)  # fmt: skip
+
+_VARIABLE = rf"{WORD_START}(?<!_)([A-Za-z_]\w{{0,99}}+)"
+_ASSIGNMENT = re.compile(rf"""{_VARIABLE}(?:=|["']: (?=["']))(?:{_QUOTED}|([^\s"';\\]+))""")
+_LISTED = re.compile(r"(?m)^(?:declare -x |export )?([A-Za-z_]\w*+)=(.*)\n?")
+
+
+def credentials_in(text: str, lowered: str) -> Iterator[Span]:
+    """Known formats, and whatever follows a name that says it is a credential."""
+    for rule in (*FORMATS, *_IN_CONTEXT):
+        yield from rule.find(text, lowered)
+
+
+def is_secret_option(argument: object) -> bool:
+    """Whether the argument after this one is a credential."""
+    return isinstance(argument, str) and argument.startswith("--") and is_secret_name(argument)
+
+
+def environment_in(text: str, variables: Collection[str]) -> Iterator[Span]:
+    """The values of `variables` where they follow their names, and all that `env` lists."""
+    if "=" in text or "': " in text:
+        for match in _ASSIGNMENT.finditer(text):
+            if match[1] in variables:
+                yield Span(*match.span(match.lastindex or 0))
+    if "=" in text and "\n" in text:
+        for listing in _listings(text):
+            if len({line[1] for line in listing if line[1] in variables}) > 1:
+                yield from (Span(*line.span(2)) for line in listing if line[2])
+
+
+def _listings(text: str) -> Iterator[list[re.Match[str]]]:
+    """Runs of lines that each begin with an assignment."""
+    lines: list[re.Match[str]] = []
+    for line in _LISTED.finditer(text):
+        if lines and lines[-1].end() != line.start():
+            yield lines
+            lines = []
+        lines.append(line)
+    yield lines

@@ -1,0 +1,114 @@
+"""Export, failing closed: write beside the destination, read back, and only then move it there."""
+
+import itertools
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pytest_ebo.errors import BundleError, ExportRefused, Problem
+from pytest_ebo.evidence.atif import trajectory
+from pytest_ebo.evidence.contents import CONTENTS
+from pytest_ebo.evidence.foreign import ForeignRun
+from pytest_ebo.evidence.manifest import JOURNALS, MANIFEST, Sharing
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.sharing.rewrite import Rewriter
+from pytest_ebo.evidence.sharing.sanitiser import Sanitiser
+from pytest_ebo.evidence.sharing.scan import Scan
+from pytest_ebo.evidence.verify import MAX_PROBLEMS, NOT_SEALED, verify
+
+
+def export(
+    run: Run,
+    out: str | os.PathLike[str],
+    *,
+    sharing: Sharing = "partner",
+    secrets: Iterable[str] = (),
+) -> Run:
+    """Write a sanitised copy of `run` to the new directory `out`, and open it.
+
+    `secrets` are further values to remove. Raises `ExportRefused`, and leaves nothing, if the
+    source does not verify or the copy still holds anything private.
+    """
+    with _draft(run, Path(out)) as draft:
+        _write_checked(run, draft, sharing, secrets)
+    return Run(Path(out))
+
+
+def export_atif(run: Run, out: str | os.PathLike[str], *, secrets: Iterable[str] = ()) -> None:
+    """Write a sanitised Harbor trajectory to the new file `out`. It refuses as `export` does."""
+    with _draft(run, Path(out)) as draft:
+        bundle = draft.with_name("bundle")
+        scan = _write_checked(run, bundle, "public", secrets)
+        document = trajectory(Run(bundle))
+        _refuse(run, _remainders(scan, "trajectory", [document]))
+        draft.write_text(json.dumps(document, indent=1) + "\n")
+
+
+@contextmanager
+def _draft(run: Run, out: Path) -> Iterator[Path]:
+    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+        raise BundleError(f"{out} already exists")
+    out = out.resolve()
+    if out.is_relative_to(run.path.resolve()):
+        raise BundleError(f"{out} is inside the bundle, which an export leaves alone")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".ebo-export-", dir=out.parent) as private:
+        yield Path(private, "draft")
+        Path(private, "draft").rename(out)
+
+
+def _write_checked(run: Run, directory: Path, sharing: Sharing, secrets: Iterable[str]) -> Scan:
+    if isinstance(run, ForeignRun):
+        raise BundleError(f"{run.path} is in another tool's format, which can only be read")
+    _refuse(run, (problem for problem in verify(run) if problem != NOT_SEALED))
+    sanitiser = Sanitiser(run, secrets=secrets)
+    directory.mkdir()
+    try:
+        Rewriter(run, sanitiser, directory).write(sharing)
+        copy = Run(directory)
+    except (RecursionError, ValueError) as error:
+        cause = f"its evidence cannot be rewritten ({type(error).__name__})"
+        raise ExportRefused(run.path, [Problem(MANIFEST, cause)]) from error
+    _refuse(run, verify(copy))
+    _refuse(run, _read_back(copy, sanitiser.scan))
+    return sanitiser.scan
+
+
+def _read_back(copy: Run, scan: Scan) -> Iterator[Problem]:
+    """Scan every file. That the manifest lists them all has been verified."""
+    yield from _remainders(scan, MANIFEST, [json.loads((copy.path / MANIFEST).read_bytes())])
+    for artifact in copy.manifest.artifacts:
+        if artifact.kind in JOURNALS:
+            records = copy.records(artifact.id)
+            entries = ([{"type": r.type, "source": r.source}, r.payload] for r in records)
+            yield from _remainders(scan, artifact.path, entries, lines=True)
+        elif artifact.kind == "events":
+            with copy.file(artifact.id).open("rb") as lines:
+                yield from _remainders(scan, artifact.path, map(json.loads, lines), lines=True)
+        elif artifact.kind == "contents":
+            yield from _remainders_in_files(copy, scan)
+        else:
+            document = json.loads(copy.file(artifact.id).read_bytes())
+            yield from _remainders(scan, artifact.path, [document])
+
+
+def _remainders_in_files(copy: Run, scan: Scan) -> Iterator[Problem]:
+    paths = {entry.digest: entry.path for entry in (*copy.outcome.start, *copy.outcome.written)}
+    for digest in copy.contents:
+        if kind := scan.text(copy.blob(digest).decode()):
+            yield Problem(CONTENTS, f"{paths[digest]!r} still holds {kind}")
+
+
+def _remainders(
+    scan: Scan, file: str, documents: Iterable[object], *, lines: bool = False
+) -> Iterator[Problem]:
+    for number, kind in scan.documents(documents):
+        yield Problem(file, f"still holds {kind}", number if lines else None)
+
+
+def _refuse(run: Run, problems: Iterable[Problem]) -> None:
+    if found := list(itertools.islice(problems, MAX_PROBLEMS)):
+        raise ExportRefused(run.path, found)

@@ -1,0 +1,68 @@
+"""Recognising a machine's paths and names in text."""
+
+import re
+from collections.abc import Iterator
+
+from pytest_ebo.evidence.machine import Machine
+from pytest_ebo.evidence.secrets import spellings
+from pytest_ebo.evidence.sharing.spans import AFTER_ESCAPE, WORD_START, Rule
+
+# Accounts and hosts that every other machine has too, and names that are words of code or prose.
+COMMON_NAMES = re.compile(
+    r"(?i).{1,3}|\d+|admin|administrator|agent|alpine|bill|build|builder|circleci|claude|client"
+    r"|code|coder|codespace|codex|container|cursor|daemon|data|debian|deepseek|default|demo|deploy"
+    r"|desktop|developer|docker|false|fedora|github|gitlab|grant|guest|harness|home|host|jenkins"
+    r"|laptop|linux|local|localhost|machine|main|mark|master|model|nobody|node|none|null|operator"
+    r"|project|public|pytest|python|root|runner|runtime|sandbox|server|service|session|shell"
+    r"|system|test|tester|tool|true|ubuntu|user|vscode|will|work|worker|workspace"
+)
+
+_SLASH = r"(?:\\{0,8}/|%(?:25)?2[Ff]|\\{1,4}u002[Ff])"
+_TOP = rf"(?:(?<![\w.~\]}}*)-])(?<!\\)|{AFTER_ESCAPE})"
+"""Where a path that may be the end of a longer one must begin."""
+_END = r"(?![A-Za-z0-9])"
+
+_ANY_HOME = Rule(rf"{_TOP}{_SLASH}(?:home|Users){_SLASH}[\w.-]+", "home", "users", label="[home]")
+
+
+def place_rules(machines: list[Machine]) -> list[Rule]:
+    """The rules that remove these machines. Of two labels for one thing, the first counts."""
+    paths = {path: label for m in reversed(machines) for path, label in m.paths.items()}
+    names = {name: label for m in reversed(machines) for name, label in m.names.items()}
+    return [
+        *(_path_rule(path, f"[{label}]") for path, label in paths.items()),
+        *(_name_rule(name, f"[{label}]") for name, label in names.items()),
+        _ANY_HOME,
+    ]
+
+
+def _path_rule(path: str, label: str) -> Rule:
+    names = path.strip("/").split("/")
+    forms = [_SLASH + _SLASH.join(map(_any_spelling, names))]
+    if len(names) == 1:
+        forms[0] = _TOP + forms[0]
+    else:
+        forms += map(re.escape, _slugs(path))
+    hint = max(re.findall(r"[A-Za-z0-9]*", names[-1]), key=len)
+    return Rule(f"(?:{'|'.join(forms)}){_END}", hint, label=label)
+
+
+def _any_spelling(name: str) -> str:
+    ways = sorted({*spellings(name), name.replace(" ", r"\ ")}, key=len, reverse=True)
+    return f"(?i:{'|'.join(map(re.escape, ways))})" if ways[1:] else re.escape(name)
+
+
+def _slugs(path: str) -> Iterator[str]:
+    """Harnesses name a directory of their own after the workspace, each in its way."""
+    for replaced in (r"[^A-Za-z0-9]", r"[^A-Za-z0-9]+", r"[^\w.-]", "/"):
+        slug = re.sub(replaced, "-", path)
+        yield from (slug, slug[1:]) if path.count("/") > 2 else (slug,)
+    yield path.replace("/", "_")
+
+
+def _name_rule(name: str, label: str) -> Rule:
+    word = re.escape(name)
+    if not COMMON_NAMES.fullmatch(name):
+        return Rule(f"{WORD_START}(?i:{word}){_END}", name, label=label)
+    contexts = rf"{WORD_START}({word})@(?=\w)|(?:pytest-of-|~|id=\d{{1,10}}\()({word}){_END}"
+    return Rule(contexts, f"{name}@", f"-of-{name}", f"~{name}", f"({name})", label=label)

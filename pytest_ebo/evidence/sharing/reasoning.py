@@ -1,0 +1,105 @@
+"""Hidden reasoning: the forms that it takes in records, and how a copy of it is known."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from pytest_ebo.evidence.profile import Hidden
+from pytest_ebo.evidence.secrets import REDACTED, spellings
+from pytest_ebo.evidence.sharing.spans import Literals, Rule, Span
+
+OPENING = 40
+"""A text that repeats this many of a thought's first characters is a copy of it."""
+SHORTEST_THOUGHT = 16
+_CLOSING = 20
+
+# The model APIs' own forms, which any harness may pass on, declared or not.
+API_FORMS = (
+    Hidden(where={"type": "thinking"}, remove=("thinking", "signature", "text")),
+    Hidden(where={"type": "thinking_delta"}, remove=("thinking",)),
+    Hidden(where={"type": "signature_delta"}, remove=("signature",)),
+    Hidden(where={"type": "redacted_thinking"}, remove=("data",)),
+    Hidden(where={"type": "reasoning"}, remove=("text", "summary", "content")),
+    Hidden(remove=("reasoning_content", "encrypted_content")),
+)
+
+THINK_STEP = Rule(r"""(?<![\w.])think\(('(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""", "think(")
+"""A script's step, as the model's journal and error messages show it."""
+
+_FRAGMENT = re.compile(r"(?i)delta|chunk|partial_json")
+
+
+def is_fragment(name: object) -> bool:
+    """Whether a field or type of this name carries one piece of a streamed text."""
+    return isinstance(name, str) and bool(_FRAGMENT.search(name))
+
+
+class Forms:
+    """Applies declared forms to JSON objects."""
+
+    def __init__(self, forms: Iterable[Hidden]) -> None:
+        self._by_key: dict[str, list[Hidden]] = defaultdict(list)
+        for form in forms:
+            for path in [*form.where][:1] or form.remove:
+                self._by_key[path.partition(".")[0]].append(form)
+
+    def strip(self, node: dict[str, Any], removed: Callable[[Any], None] | None = None) -> Any:
+        """`node` without what the forms remove from it, which `removed` is given."""
+        stripped = node
+        for key in self._by_key.keys() & node.keys():
+            for form in self._by_key[key]:
+                if all(_at(node, path) == value for path, value in form.where.items()):
+                    for path in form.remove:
+                        stripped = _without(stripped, path.split("."), removed)
+        return stripped
+
+
+def _at(node: Any, path: str) -> Any:
+    for key in path.split("."):
+        node = node.get(key) if isinstance(node, dict) else None
+    return node
+
+
+def _without(node: Any, path: list[str], removed: Callable[[Any], None] | None) -> Any:
+    if not path:
+        if removed and node != REDACTED:
+            removed(node)
+        return node and REDACTED
+    if isinstance(node, list):
+        return [_without(item, path, removed) for item in node]
+    if isinstance(node, dict) and path[0] in node:
+        return {**node, path[0]: _without(node[path[0]], path[1:], removed)}
+    return node
+
+
+class Thought(NamedTuple):
+    """As much of a piece of reasoning as it takes to know a copy, however long the piece is."""
+
+    opening: str
+    closing: str
+    length: int
+
+    @classmethod
+    def of(cls, text: str) -> "Thought":
+        return cls(text[:OPENING], text[-_CLOSING:], len(text))
+
+
+class Copies:
+    """Finds copies of thoughts. One whose end cannot be found runs to the end of the text."""
+
+    def __init__(self, thoughts: Iterable[Thought]) -> None:
+        self._thoughts: dict[str, Thought] = {}
+        for thought in sorted(thoughts, key=lambda thought: thought.length):
+            self._thoughts |= dict.fromkeys(spellings(thought.opening), thought)
+        self._openings = Literals(self._thoughts)
+
+    def find(self, text: str) -> Iterator[Span]:
+        end = 0
+        for start, opening in self._openings.find(text):
+            thought = self._thoughts[opening]
+            if start + max(thought.length, len(opening)) > end < len(text):
+                earliest = start + thought.length - len(thought.closing)
+                closings = ((text.find(s, earliest), len(s)) for s in spellings(thought.closing))
+                end = min((at + size for at, size in closings if at >= 0), default=len(text))
+            yield Span(start, max(end, start + len(opening)))

@@ -1,0 +1,140 @@
+"""Rewriting text and JSON data so that nothing private is left in it."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import Any
+
+from pytest_ebo.evidence.encoding import digest, json_line
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH, REDACTED, spellings
+from pytest_ebo.evidence.sharing.credentials import credentials_in, environment_in, is_secret_option
+from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field
+from pytest_ebo.evidence.sharing.places import place_rules
+from pytest_ebo.evidence.sharing.reasoning import THINK_STEP, Copies, is_fragment
+from pytest_ebo.evidence.sharing.scan import Scan
+from pytest_ebo.evidence.sharing.spans import Literals, Span, replace
+from pytest_ebo.evidence.sharing.survey import CACHED_LENGTH, Survey
+
+_PIECE_FIELDS = ("text", "texts", "args", "arguments")
+_OPAQUE_BLOCKS = ("base64", "image", "audio")
+"""Types of content block whose `data` no rule can read."""
+
+
+class Sanitiser:
+    """The rules of an export, for any number of restricted runs and this process's environment.
+
+    `secrets` are further values to remove. Building one reads every record of the runs.
+    """
+
+    def __init__(self, *runs: Run, secrets: Iterable[str] = ()) -> None:
+        self._survey = survey = Survey(runs, secrets)
+        self._secrets = {spelling for value in survey.secrets for spelling in _disguises(value)}
+        self._literals = Literals(self._secrets | survey.ids)
+        self._copies = Copies(survey.thoughts)
+        self._rules = [THINK_STEP, *place_rules(survey.machines)]
+        self._short_string = lru_cache(maxsize=4096)(self._string)
+
+    @cached_property
+    def scan(self) -> Scan:
+        return Scan(self._survey)
+
+    def text(self, text: str) -> str:
+        """`text` made safe to share, or a note in its place if that cannot be done."""
+        clean = self.string(text)
+        remainder = self.scan.text(clean)
+        return f"[withheld: this text holds {remainder}]" if remainder else clean
+
+    def string(self, text: str) -> str:
+        """Rewrite a string, and any JSON in it. The caller must still scan the result."""
+        return self._short_string(text) if len(text) < CACHED_LENGTH else self._string(text)
+
+    def data(self, value: Any, *, fragments: bool = False) -> Any:
+        """Rewrite JSON data. The caller must still scan the result.
+
+        With `fragments`, the pieces of streamed texts go too: a secret may be split between two.
+        """
+        if isinstance(value, str):
+            return self.string(value)
+        if isinstance(value, list):
+            return [
+                REDACTED if is_secret_option(before) else self.data(item, fragments=fragments)
+                for before, item in zip([None, *value], value, strict=False)
+            ]
+        return self._object(value, fragments) if isinstance(value, dict) else value
+
+    def _object(self, node: dict[str, Any], fragments: bool) -> dict[str, Any]:
+        attribute, kind = attribute_name(node), node.get("type")
+        clean: dict[str, Any] = {}
+        for key, value in self._survey.forms.strip(node).items():
+            name = attribute if attribute and key == "value" else key
+            if (
+                is_private_field(name)
+                or (name.isupper() and name in self._survey.variables)
+                or (key == "env" and isinstance(value, dict))
+                or (key == "data" and kind in _OPAQUE_BLOCKS)
+                or (key == "value" and attribute == "body")  # A raw API body in telemetry.
+                or (fragments and _is_piece(key, value, kind))
+            ):
+                value = self._blank(value)
+            else:
+                value = self.data(value, fragments=fragments)
+            clean[unused(self.string(key), clean)] = value
+        return clean
+
+    def _blank(self, value: Any) -> Any:
+        """The shape of `value`, without its texts and numbers."""
+        if isinstance(value, dict):
+            return {self.string(key): self._blank(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self._blank(item) for item in value]
+        return REDACTED if value and value is not True else value
+
+    def _string(self, text: str) -> str:
+        clean = replace(text, self._spans(text))
+        if (inner := embedded(text)) is None:
+            return clean
+        try:
+            wanted = self.data(inner)
+        except RecursionError:
+            return REDACTED
+        # Where the rules for text came to the same result, the layout is kept.
+        if embedded(clean) == wanted:
+            return clean
+        return json.dumps(wanted, indent=2 if "\n" in text.strip() else None)
+
+    def _spans(self, text: str) -> Iterator[Span]:
+        lowered = text.lower()
+        yield from self._copies.find(text)
+        for start, found in self._literals.find(text):
+            label = REDACTED if found in self._secrets else _alias(found)
+            yield Span(start, start + len(found), label)
+        yield from credentials_in(text, lowered)
+        yield from environment_in(text, self._survey.variables)
+        for rule in self._rules:
+            yield from rule.find(text, lowered)
+
+
+def unused(name: str, taken: dict[str, Any]) -> str:
+    """Keep apart two names that have been rewritten to the same."""
+    return f"{name}~{len(taken)}" if name in taken else name
+
+
+def _alias(native_id: str) -> str:
+    """The same in every export, so that what belonged together still does."""
+    return f"id-{digest(json_line(native_id))[-12:]}"
+
+
+def _is_piece(key: str, value: object, kind: object) -> bool:
+    named = is_fragment(key) or (key in _PIECE_FIELDS and is_fragment(kind))
+    return named and isinstance(value, str | list)
+
+
+def _disguises(secret: str) -> Iterator[str]:
+    yield from spellings(secret)
+    raw = secret.encode(errors="backslashreplace")
+    for skipped in range(3):  # In base64 it reads differently at each of three alignments.
+        whole = raw[skipped : skipped + (len(raw) - skipped) // 3 * 3]
+        if len(whole) >= MIN_SECRET_LENGTH:
+            yield base64.b64encode(whole).decode()

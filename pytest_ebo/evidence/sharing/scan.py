@@ -1,0 +1,92 @@
+"""The last look at what is about to be shared.
+
+It shares the survey's findings with the sanitiser, but not its method. It knows no form and no
+field, and where the sanitiser tries spellings of a value, it undoes the spelling of the text.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from pytest_ebo.evidence.sharing.credentials import FORMATS
+from pytest_ebo.evidence.sharing.places import COMMON_NAMES
+from pytest_ebo.evidence.sharing.spans import Literals, Rule
+from pytest_ebo.evidence.sharing.survey import Survey
+
+MAX_LAYERS = 4
+_JOINED_CHARACTERS = 256
+
+_ESCAPES = re.compile(r"""(?:\\(?:u[0-9a-fA-F]{4}|[nrt"/\\]))+""")
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+
+
+class Scan:
+    """Says what kind of private thing a text still holds, and never the thing itself."""
+
+    def __init__(self, survey: Survey) -> None:
+        paths = [path for machine in survey.machines for path in machine.paths]
+        self._kinds = {
+            **dict.fromkeys(survey.ids, "a native id"),
+            **dict.fromkeys(survey.secrets, "a credential or an environment value"),
+            **dict.fromkeys((thought.opening for thought in survey.thoughts), "hidden reasoning"),
+        }
+        self._literals = Literals(self._kinds)
+        self._rules = [
+            *((rule, "a credential") for rule in FORMATS),
+            *(
+                (Rule(re.escape(path) + "(?![A-Za-z0-9])", path), "a local path")
+                for path in {path for path in paths if path.count("/") > 1}
+            ),
+            *(
+                (Rule(rf"(?i)\b{re.escape(name)}\b", name), f"the {label} name")
+                for machine in survey.machines
+                for name, label in machine.names.items()
+                if not COMMON_NAMES.fullmatch(name)
+            ),
+        ]
+
+    def text(self, text: str) -> str | None:
+        """What remains in `text`, under any layers of JSON and URL escapes."""
+        text = _DIGEST.sub("", text)
+        for _ in range(MAX_LAYERS):
+            for _, literal in self._literals.find(text):
+                return self._kinds[literal]
+            lowered = text.lower()
+            for rule, kind in self._rules:
+                if any(rule.find(text, lowered)):
+                    return kind
+            decoded = unquote(_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text))
+            if decoded == text:
+                break
+            text = decoded
+        return None
+
+    def documents(self, documents: Iterable[Any]) -> Iterator[tuple[int, str]]:
+        """What remains in each of a series of JSON documents, numbered from 1.
+
+        A field's text is joined to what the same field held in the document before, so that
+        something streamed in small pieces is seen whole.
+        """
+        before: dict[str, str] = {}
+        for number, document in enumerate(documents, 1):
+            texts, now = [], {}
+            for field, text in _fields(document):
+                texts += [field, text := before.pop(field, "") + text]
+                now[field] = text[-_JOINED_CHARACTERS:]
+            before = now
+            if kind := self.text("\0".join(texts)):
+                before = {}
+                yield number, kind
+
+
+def _fields(document: Any) -> Iterator[tuple[str, str]]:
+    pending = [("", document)]
+    while pending:
+        field, value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += ((field, item) for item in reversed(value))
+        yield field, value if isinstance(value, str) else ""

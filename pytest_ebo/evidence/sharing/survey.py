@@ -1,0 +1,138 @@
+"""Learning what runs must not reveal, before anything is rewritten."""
+
+import ast
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from pytest_ebo.errors import SetupError
+from pytest_ebo.evidence.machine import Machine
+from pytest_ebo.evidence.manifest import JOURNALS
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.secrets import (
+    MIN_SECRET_LENGTH,
+    ambient_secrets,
+    is_plain_word,
+    is_secret_name,
+)
+from pytest_ebo.evidence.sharing.credentials import credentials_in, is_secret_option
+from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field, strings
+from pytest_ebo.evidence.sharing.reasoning import (
+    API_FORMS,
+    OPENING,
+    SHORTEST_THOUGHT,
+    THINK_STEP,
+    Forms,
+    Thought,
+    is_fragment,
+)
+
+SHORTEST_ID = 8
+"""Anything shorter is a counter, which tells nothing."""
+SHORTEST_NAMED_SECRET = 4
+CACHED_LENGTH = 200
+
+_OTLP_IDS = ("traceId", "spanId", "parentSpanId")
+_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s\[\]]{8,4096}|[\w+/=-]{20,4096}")
+_SETTING = re.compile(r"[^\s/]\S{15,}")
+_OUR_VARIABLES = ("PYTEST_", "EBO_")
+
+
+class Survey:
+    """All that is known to be private: from the runs, from this process, and from `secrets`."""
+
+    def __init__(self, runs: Iterable[Run], secrets: Iterable[str] = ()) -> None:
+        runs = list(runs)
+        profiles = [run.manifest.setting.profile for run in runs if run.manifest.setting]
+        self.forms = Forms([*API_FORMS, *(form for p in profiles for form in p.hidden)])
+        self.machines = [*filter(None, (run.manifest.machine for run in runs)), Machine.here()]
+        self.variables = {*os.environ, *(k for run in runs for k in run.report.environment_keys)}
+        self.thoughts: set[Thought] = set()
+        self.ids: set[str] = set()
+        self.secrets = set(secrets)
+        if any(len(secret) < SHORTEST_NAMED_SECRET for secret in self.secrets):
+            raise SetupError(f"a secret to remove needs {SHORTEST_NAMED_SECRET} characters or more")
+        self.secrets.update(ambient_secrets(os.environ), *(m.values for m in self.machines))
+        self.secrets.update(
+            value
+            for name, value in os.environ.items()
+            if _SETTING.fullmatch(value) and not name.startswith(_OUR_VARIABLES)
+        )
+        self._id_fields = {*_OTLP_IDS, "native_id", *(f for p in profiles for f in p.id_fields)}
+        self._read_short = lru_cache(maxsize=4096)(self._read_text)
+        for run in runs:
+            self._read_run(run)
+
+    def _read_run(self, run: Run) -> None:
+        origin = run.manifest.origin
+        self._note_ids([origin.run, origin.attempt, *run.report.sessions])
+        for event in run.stream_events():
+            self._note_ids([event.session, event.operation])
+        self._read([run.reason, run.report.effective], is_native=True, streamed=False)
+        for artifact in run.manifest.artifacts:
+            if artifact.kind in JOURNALS:
+                for record in run.records(artifact.id):
+                    is_native = artifact.kind != "calls"
+                    self._read(record.payload, is_native, streamed=is_fragment(record.type))
+            elif artifact.kind in ("request", "plan"):
+                document = json.loads(run.file(artifact.id).read_bytes())
+                self._read(document, is_native=False, streamed=False)
+
+    def _read(self, value: Any, is_native: bool, streamed: bool) -> None:
+        """Ids are taken only from a harness's own fields, not from data that passes through."""
+        pending = [value]
+        while pending:
+            value = pending.pop()
+            if isinstance(value, str):
+                (self._read_short if len(value) < CACHED_LENGTH else self._read_text)(value)
+            elif isinstance(value, list):
+                pending += value
+                for option, argument in itertools.pairwise(value):
+                    if is_secret_option(option):
+                        self._note_secrets(argument)
+            elif isinstance(value, dict):
+                streamed = streamed or is_fragment(value.get("type"))
+                pending += self._read_object(value, is_native, streamed)
+
+    def _read_object(self, node: dict[str, Any], is_native: bool, streamed: bool) -> Iterable[Any]:
+        # A short piece of a stream is only a few words, which anyone may say again.
+        shortest = OPENING if streamed else SHORTEST_THOUGHT
+        node = self.forms.strip(node, lambda hidden: self._note_thoughts(hidden, shortest))
+        attribute = attribute_name(node)
+        for name, value in [(attribute, node["value"])] if attribute else node.items():
+            if name in self._id_fields and (is_native or name == "native_id"):
+                self._note_ids(value)
+            elif is_private_field(name) and (is_secret_name(name) or "@" in str(value)):
+                self._note_secrets(value)
+        return node.values()
+
+    def _read_text(self, text: str) -> None:
+        lowered = text.lower()
+        self._note_secrets([text[start:end] for start, end, _ in credentials_in(text, lowered)])
+        for start, end, _ in THINK_STEP.find(text, lowered):
+            with suppress(SyntaxError, ValueError):
+                self._note_thoughts(ast.literal_eval(text[start:end]), SHORTEST_THOUGHT)
+        if (inner := embedded(text)) is not None:
+            self._read(inner, is_native=False, streamed=False)
+
+    def _note_thoughts(self, hidden: Any, shortest: int) -> None:
+        texts = (text.strip() for text in strings(hidden, but="type"))
+        self.thoughts.update(Thought.of(text) for text in texts if len(text) >= shortest)
+
+    def _note_secrets(self, found: Any) -> None:
+        """A credential that is seen once by its name may stand elsewhere without it."""
+        self.secrets.update(
+            text
+            for text in strings(found)
+            if len(text) >= MIN_SECRET_LENGTH and _OPAQUE.fullmatch(text)
+        )
+
+    def _note_ids(self, found: Any) -> None:
+        self.ids.update(
+            text for text in strings(found) if len(text) >= SHORTEST_ID and not is_plain_word(text)
+        )
