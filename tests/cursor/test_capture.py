@@ -179,7 +179,7 @@ def test_export_drops_reasoning_checkpoints_and_ids(run, tmp_path):
 
 
 # The vendor's client leaves httpx's generators to the garbage collector, which trio remarks on.
-@pytest.mark.filterwarnings("ignore:Async generator 'httpx:ResourceWarning")
+@pytest.mark.filterwarnings("ignore:Async generator 'http:ResourceWarning")
 def test_two_attempts_at_once_on_trio_leave_our_environment_alone(request, stand_in):
     stand_in(shell('printf %s "$WHO" > who'), say("Done."))
     before, runs = dict(os.environ), {}

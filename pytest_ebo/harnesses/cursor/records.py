@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt, StrictBool
 
+from pytest_ebo.capture.child import MAX_FRAME_BYTES
 from pytest_ebo.capture.config import ConfigRecord, GraceLimits, Section, WorkspaceOutcome
 
 SCHEMA_VERSION = "ebo.cursor-sdk-config/v1"
@@ -50,7 +51,7 @@ class Adapter(ConfigRecord):
 
 class Limits(GraceLimits):
     schema_version = SCHEMA_VERSION
-    max_native_record_bytes: PositiveInt = 16 * 2**20
+    max_native_record_bytes: PositiveInt = MAX_FRAME_BYTES
 
 
 class Sandbox(Section):
