@@ -1,6 +1,7 @@
 """Claude Code's own sandbox, and the file tools that stand outside it."""
 
 import sys
+import tempfile
 
 import pytest
 
@@ -36,6 +37,17 @@ def test_mocks_answer_in_the_sandbox_and_nothing_is_written_outside(agent, fault
     assert run.changes == {"notes.txt": "added", "prs.json": "added"}
     assert (run.qualification, run.manifest.setting.containment) == ("qualified", "sandbox")
     assert [diagnosis.fix for diagnosis in Claude().diagnose()] == [None, None]
+
+
+@pytest.mark.system
+def test_a_sandbox_that_fails_at_the_first_command_fails_the_run(agent, monkeypatch, tmp_path):
+    (too_long := tmp_path / ("x" * 100)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(too_long))
+
+    run = agent.run("Go.", script=[shell("touch a"), say("Done.")], sandbox=True, check=False)
+
+    assert (run.terminal, run.changes) == ("failed", {})
+    assert "TMPDIR" in run.reason
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux needs bubblewrap")

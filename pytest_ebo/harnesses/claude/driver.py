@@ -120,6 +120,9 @@ class Conversation:
     async def _next(self) -> Frame:
         frame = await self._child.receive()
         self._progress.note(frame)
+        if failure := self._progress.sandbox_failure:
+            hint = "One cause is a TMPDIR so long that no socket can be named in it."
+            self._attempt.stop(Terminal.failed(f"{failure}\n{hint}"))
         match frame:
             case {"type": "system", "subtype": "init", "session_id": str()}:
                 startup.note_session(self._attempt, frame)

@@ -9,6 +9,7 @@ from pytest_ebo.harnesses.claude import tools
 from pytest_ebo.harnesses.claude.protocol import blocks
 
 _BUDGETS = ("error_max_turns", "error_max_budget_usd")
+_NO_SANDBOX = "Sandbox is required but failed to initialize"
 
 
 @dataclass
@@ -21,6 +22,8 @@ class Progress:
     replies: set[str] = field(default_factory=set)
     """The ids of the model's replies. Each comes in one frame per content block."""
     api_error: str | None = None
+    sandbox_failure: str | None = None
+    """The sandbox is set up at the first command, and only the model is told if that fails."""
     _blocked: str | None = None
     _actions: dict[str, str] = field(default_factory=dict)
     _denied: set[str] = field(default_factory=set)
@@ -48,6 +51,8 @@ class Progress:
                 case {"type": "tool_use", "id": id, "name": name}:
                     if tools.KINDS.get(name) != "delegate":
                         self._actions[id] = name
+                case {"is_error": True, "content": str(text)} if text.startswith(_NO_SANDBOX):
+                    self.sandbox_failure = text
                 case {"type": "tool_result", "tool_use_id": id}:
                     if tools.status(frame, block) == "denied":
                         self._denied.add(id)
