@@ -77,8 +77,8 @@ def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
     trail = item.stash.get(TRAIL, None)
     if trail is None:
         return []
-    scripted = filter(None, (trail.faults, trail.model))
-    problems = [problem for each in scripted for problem in each.problems(final=final)]
+    problems = trail.faults.problems(final=final) if trail.faults else []
+    problems += trail.model.problems(final=final) if trail.model else []
     if trail.faults and not trail.bundles and trail.faults.plan.names:
         _seal_mocks_only(trail)
     return problems
