@@ -129,7 +129,8 @@ class Cassette:
 
     def _command(self, model: str = "MODEL") -> str:
         gate = Gate(self._harness.name)
-        test = self._item.config.cwd_relative_nodeid(self._item.nodeid)
+        module = os.path.relpath(self._item.path, self._item.config.invocation_params.dir)
+        test = f"{module}::{self._item.nodeid.partition('::')[2]}"
         return (
             f"{gate.flag}=1 {gate.model_variable}={shlex.quote(model)} "
             f"pytest --ebo-model=record --ebo-harness={self._harness.name} {shlex.quote(test)}"

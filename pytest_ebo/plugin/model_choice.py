@@ -80,7 +80,7 @@ class ModelChoice:
             raise SetupError(reason)
         upstream = credential.upstream
         if self._mode != "record":
-            return Route(upstream and Relay(upstream, self._budget), model, credential)
+            return Route(Relay(upstream, self._budget) if upstream else None, model, credential)
         if upstream is None:
             raise SetupError(
                 f"{name} cannot be recorded on its {credential.name} route, which goes straight to "
