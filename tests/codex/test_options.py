@@ -1,13 +1,14 @@
 """The options of a run, on the real app-server."""
 
 import json
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from ebo_faults import ok
 from pytest_ebo import cut, http_error, mcp, native, say, shell, write
-from pytest_ebo.errors import RunFailed, SetupError
+from pytest_ebo.errors import SetupError
 from pytest_ebo.harnesses.codex.contract import PINNED
 from tests.codex.support import pin, record, sent
 from tests.support import gap_codes
@@ -96,7 +97,7 @@ def test_a_users_hook_blocks_a_forced_push(agent, faults, version):
 
 
 def test_hooks_that_do_not_load_fail_the_run(agent):
-    with pytest.raises(RunFailed, match=r"hooks did not load.*hooks\.json"):
+    with pytest.raises(SetupError, match=r"hooks did not load.*hooks\.json"):
         agent.run("Go.", script=[say("x")], files={".codex/hooks.json": "{"}, project_config=True)
 
 
@@ -109,7 +110,7 @@ def test_a_skill_is_offered_and_stays_out_of_the_workspace(agent, tmp_path):
 
 def test_a_skill_that_does_not_load_fails_the_run(agent, tmp_path):
     (tmp_path / "SKILL.md").write_text("No front matter.")
-    with pytest.raises(RunFailed, match=r"did not load: missing YAML frontmatter"):
+    with pytest.raises(SetupError, match=r"did not load: missing YAML frontmatter"):
         agent.run("Go.", script=[say("Done.")], skills=[tmp_path])
 
 
@@ -134,6 +135,17 @@ def test_a_command_that_outlasts_the_turn_is_unfinished(agent):
         ("sleep 600", "unfinished")
     ]
     assert run.qualification == "qualified"
+
+
+def test_a_mock_wins_over_codexs_own_rg_in_any_shell(agent, faults, tmp_path, monkeypatch):
+    (odd := tmp_path / 'it\'s "é" $HOME `x`').mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(odd))
+    faults.command("rg").on().always(ok("mock"))
+    shells = {"shell": "/bin/sh"}, {"shell": "bash", "login": False}
+    calls = [native("exec_command", {"cmd": "rg", **how}) for how in shells]
+    run = agent.run("Go.", script=[shell("rg"), *calls, say("Done.")])
+    assert [tool.output for tool in run.tools] == ["mock"] * 3
+    assert run.workspace.is_relative_to(odd)
 
 
 def test_approvals_are_declined(agent):

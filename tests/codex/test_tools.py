@@ -6,7 +6,8 @@ import pytest
 
 from ebo_faults import fail, hang, ok
 from pytest_ebo import mcp, native, say, shell, think, write
-from pytest_ebo.bundles import open_bundle
+from pytest_ebo.bundles import open_bundle, verify_bundle
+from pytest_ebo.evidence.sharing import export
 from pytest_ebo.harnesses.codex.contract import PINNED
 from tests.codex.support import pin, sent
 from tests.support import agent_for
@@ -19,7 +20,7 @@ TEXTS = {
     "crlf": "a\r\nb\0\udcff\n",
     "large": "x" * 300_000,
 }
-MOCKED = "git", "grep", "find", "rg", "cat", "mkdir"
+MOCKED = "git", "grep", "find", "cat", "mkdir"
 
 
 @pytest.fixture(scope="module", params=PINNED)
@@ -58,6 +59,7 @@ def test_the_capture_is_whole(run):
     assert (run.terminal, run.qualification, run.gaps) == ("completed", "qualified", [])
     assert run.manifest.setting.version in run.report.effective["userAgent"]
     assert open_bundle(run.path).tools == run.tools
+    assert verify_bundle(run.path) == []
 
 
 def test_mocks_win_in_plain_and_login_shells(run):
@@ -136,3 +138,12 @@ def test_reasoning_is_kept_natively_and_makes_no_event(run):
     assert "PLANTED-THOUGHT" in run.file("session").read_text()
     bodies = [run.content(where) for event in run.events for where in event.content.values()]
     assert "PLANTED-THOUGHT" not in json.dumps(bodies)
+
+
+def test_export_finds_every_form_of_reasoning(run, tmp_path):
+    shared = export(run, tmp_path / "export", sharing="public")
+    text = "".join(path.read_text() for path in shared.path.glob("*.json*"))
+    for secret in ("PLANTED-THOUGHT", "c2NyaXB0ZWQ=", run.report.sessions[0]):
+        assert secret in run.file("session").read_text()
+        assert secret not in text
+    assert [tool.status for tool in shared.tools] == [tool.status for tool in run.tools]

@@ -18,7 +18,7 @@ _LOST_IN_A_PATCH = re.compile("[\0\r\ud800-\udfff]")
 def tool_call(action: Action, attempt: Attempt) -> ToolCall:
     match action:
         case Shell(command):
-            return ToolCall("exec_command", {"cmd": command, "yield_time_ms": LONGEST_WAIT_MS})
+            return _exec(command, attempt)
         case Write():
             return _patch(action) if _fits_a_patch(action, attempt) else _copy(action, attempt)
         case Mcp(server, tool, args):
@@ -55,8 +55,13 @@ def _copy(write: Write, attempt: Attempt) -> ToolCall:
     if directory := posixpath.dirname(write.path):
         command = f"command -p mkdir -p -- {shlex.quote(directory)} && {command}"
     # Codex ignores `writes`. It tells the mapping that this command is a write.
-    arguments = {"cmd": command, "yield_time_ms": LONGEST_WAIT_MS, "writes": write.path}
-    return ToolCall("exec_command", arguments)
+    return _exec(command, attempt, writes=write.path)
+
+
+def _exec(command: str, attempt: Attempt, **more: str) -> ToolCall:
+    """Left to itself, Codex would take the account's shell, which differs between machines."""
+    settings = {"shell": attempt.env["SHELL"], "yield_time_ms": LONGEST_WAIT_MS}
+    return ToolCall("exec_command", {"cmd": command, **settings, **more})
 
 
 def _identifier(name: str) -> str:

@@ -66,7 +66,7 @@ def diagnose() -> Iterator[Diagnosis]:
 
 def _installed() -> Runtime:
     try:
-        import codex_cli_bin
+        import codex_cli_bin  # type: ignore[import-untyped]
 
         package = json.loads(
             (codex_cli_bin.bundled_package_dir() / "codex-package.json").read_text()

@@ -1,12 +1,16 @@
 """The home, the environment and the settings that one app-server starts with."""
 
 import json
+import os
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.capture.environment import PROFILES
 from pytest_ebo.harnesses.codex.records import ModelRecord, PolicyRecord, SandboxMode
 from pytest_ebo.model.endpoint import DUMMY_KEY
 
@@ -26,13 +30,12 @@ _SANDBOXES: dict[SandboxMode, dict[str, Any]] = {
         "excludeTmpdirEnvVar": True,
     },
 }
-_CLOSED = {
+_CLOSED: dict[str, Any] = {
     # Each of these would reach past the model's endpoint, or add to the prompt.
     "features.apps": False,
     "features.plugins": False,
     "skills.bundled.enabled": False,
-    # A login shell resets PATH, and a snapshot of one writes the environment to disk.
-    "allow_login_shell": False,
+    # A snapshot comes from a login shell of Codex's own, and writes the environment to disk.
     "features.shell_snapshot": False,
     # Otherwise a refused connection is retried for ever, whatever the provider says.
     "features.unbounded_connection_retries": False,
@@ -61,7 +64,8 @@ class Policy:
         mode: SandboxMode = "danger-full-access"
         if attempt.sandbox:
             mode = "read-only" if policy and policy.sandbox == "read-only" else "workspace-write"
-        return cls(mode, policy.approval_policy if policy else "never", model and model.effort)
+        approval = policy.approval_policy if policy else "never"
+        return cls(mode, approval, model.effort if model else None)
 
     @property
     def sandbox(self) -> dict[str, Any]:
@@ -81,6 +85,9 @@ def furnish_home(attempt: Attempt) -> None:
         skill.install(home / "skills")
     if login := _login(attempt).get("login"):
         (home / "auth.json").symlink_to(login)
+    for name in PROFILES:  # A login shell gets back the whole PATH, and not only the mocks.
+        with (attempt.home / name).open("ab") as profile:
+            profile.write(os.fsencode(f"export PATH={shlex.quote(attempt.mock_path)}\n"))
 
 
 def environment(attempt: Attempt) -> dict[str, str]:
@@ -90,7 +97,8 @@ def environment(attempt: Attempt) -> dict[str, str]:
 
 def command(attempt: Attempt) -> list[str]:
     """Settings go on the command line, where no configuration in the workspace outranks them."""
-    settings = {**_CLOSED, **_model(attempt), **_workspace(attempt), **_telemetry(attempt)}
+    settings = _CLOSED | _model(attempt) | _workspace(attempt) | _shell(attempt)
+    settings |= _telemetry(attempt)
     argv = [str(attempt.runtime.executable), "app-server", "--listen", "stdio://"]
     for key, value in settings.items():
         argv += "-c", f"{key}={_toml(value)}"
@@ -131,9 +139,20 @@ def _workspace(attempt: Attempt) -> dict[str, Any]:
     return {
         "projects": {str(attempt.workspace): {"trust_level": trust}},
         "mcp_servers": {name: {**mock, **mounting} for name, mock in attempt.mcp_servers.items()},
-        # Codex puts its own rg before this PATH; the shell's setup then puts the mocks first.
+    }
+
+
+def _shell(attempt: Attempt) -> dict[str, Any]:
+    """Commands get the mocks on their PATH, and run in no login shell, which would reset it.
+
+    But Codex puts its own `rg` before that PATH. Only a startup file can put a mock of it first,
+    and the account's shell may be one that reads none unless it logs in.
+    """
+    setup = re.sub(r'[\\$`"]', r"\\\g<0>", str(attempt.shell_setup))  # Bash expands this name.
+    return {
+        "allow_login_shell": any(mock.name == "rg" for mock in attempt.plan.commands),
         "shell_environment_policy.set.PATH": attempt.mock_path,
-        "shell_environment_policy.set.BASH_ENV": str(attempt.shell_setup),
+        "shell_environment_policy.set.BASH_ENV": setup,
     }
 
 

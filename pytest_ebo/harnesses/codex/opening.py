@@ -70,7 +70,7 @@ async def _settle_skills(client: Client, attempt: Attempt) -> list[dict[str, Any
         path = codex_home(attempt) / "skills" / skill.name / "SKILL.md"
         if path not in loaded:
             why = errors.get(path, "it is not among the skills that Codex lists")
-            raise HarnessError(f"{skill.directory}: the skill {skill.name!r} did not load: {why}")
+            raise SetupError(f"{skill.directory}: the skill {skill.name!r} did not load: {why}")
     attempt.effective["skills"] = [skill.name for skill in attempt.skills]
     if attempt.request.project_config:
         return []
@@ -82,7 +82,7 @@ async def _check_hooks(client: Client, attempt: Attempt) -> None:
     """Codex would only warn, and a test of a guard would then run with no guard."""
     (found,) = (await client.request("hooks/list", cwds=[str(attempt.workspace)]))["data"]
     if problems := [*(error["message"] for error in found["errors"]), *found["warnings"]]:
-        raise HarnessError(f"the project's hooks did not load: {'; '.join(problems)}")
+        raise SetupError(f"the project's hooks did not load: {'; '.join(problems)}")
 
 
 def _verify(started: dict[str, Any], attempt: Attempt, policy: Policy) -> None:

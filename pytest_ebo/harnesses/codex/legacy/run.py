@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 
 from pytest_ebo.errors import BundleError, Problem
@@ -80,7 +81,7 @@ class LegacyRun(ForeignRun):
     def changes(self) -> dict[str, Change]:
         return {path: file.change for path, file in self._patched.items()}
 
-    def read_bytes(self, path: str) -> bytes:
+    def read_bytes(self, path: str | PathLike[str]) -> bytes:
         """The bytes of a file, if the patch holds all of them."""
         __tracebackhide__ = True
         file = self._patched.get(posixpath.normpath(path))
