@@ -9,6 +9,7 @@ pytest_plugins = [
     "pytest_ebo.plugin.fixtures",
     "pytest_ebo.plugin.selection",
     "pytest_ebo.plugin.outcome",
+    "pytest_ebo.plugin.trials",
     "pytest_ebo.plugin.live",
     "pytest_ebo.plugin.token_cap",
     "pytest_ebo.plugin.collect",

@@ -82,6 +82,7 @@ class Agent:
         path, origin = self._trail.begin()
         await capture(conditions, self._faults, scratch, path, origin)
         run = Run(path, workspace=scratch.path / "workspace")
+        self._trail.runs.append(run)
         self._models.ended(route, run)
         if check and (run.terminal != "completed" or run.qualification == "unqualified"):
             raise RunFailed(_explain(run), run)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from ebo_faults import Faults
     from pytest_ebo.evidence.manifest import Origin
+    from pytest_ebo.evidence.run import Run
     from pytest_ebo.model.standalone import Model
 
 TRAIL = pytest.StashKey["Trail"]()
@@ -31,6 +32,7 @@ class Trail:
         self.root = bundle_root(item.config)
         self.directory = self.root / (name[-MAX_NAME_LENGTH:].lstrip("-.") or "test")
         self.bundles: list[Path] = []
+        self.runs: list[Run] = []
         self.faults: Faults | None = None
         self.model: Model | None = None
         self.admit: Callable[[Iterable[Path]], None] = lambda paths: None
