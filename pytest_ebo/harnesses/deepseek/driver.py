@@ -14,6 +14,7 @@ from pytest_ebo.harnesses.deepseek.aftermath import FLAWS, Notes, keep_logs
 from pytest_ebo.harnesses.deepseek.client import Client, open_client
 from pytest_ebo.harnesses.deepseek.launch import Launch, compose, describe
 from pytest_ebo.harnesses.deepseek.profile import PROTOCOL_LIMITS
+from pytest_ebo.harnesses.deepseek.rows import UNCONFINED
 from pytest_ebo.harnesses.deepseek.tools import SANDBOX_UNAVAILABLE
 
 
@@ -142,7 +143,7 @@ class _Conversation:
                 self._reason = reason
             case "sandbox/mode", {"mode": mode}:
                 attempt.effective["sandbox"] = mode
-                if attempt.sandbox and mode == "danger-full-access":
+                if attempt.sandbox and mode == UNCONFINED:
                     raise SetupError("the composition turns the sandbox off; pass sandbox=False")
             case "approval/policy", {"policy": policy}:
                 attempt.effective["approval"] = policy

@@ -9,7 +9,7 @@ from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.errors import SetupError
 from pytest_ebo.harnesses.deepseek.install import cache_directory
 from pytest_ebo.harnesses.deepseek.records import Composition
-from pytest_ebo.harnesses.deepseek.rows import KEY_VARIABLE
+from pytest_ebo.harnesses.deepseek.rows import KEY_VARIABLE, UNCONFINED
 from pytest_ebo.model.endpoint import DUMMY_KEY
 
 # The runtime keeps such variables from its commands, even those that a test gave it for them.
@@ -21,9 +21,9 @@ def runtime_environment(attempt: Attempt, composition: Composition) -> dict[str,
     cache = cache_directory()
     ours = {
         KEY_VARIABLE: DUMMY_KEY,
-        "BASH_ENV": str(shell_setup(attempt)),
+        "BASH_ENV": re.sub(r"[\\$`]", r"\\\g<0>", str(shell_setup(attempt))),  # Bash expands it.
         "DSH_HOME": composition.dsh_home or str(attempt.private / "dsh"),
-        "DSH_PERMISSION_MODE": "workspace-write" if attempt.sandbox else "danger-full-access",
+        "DSH_PERMISSION_MODE": "workspace-write" if attempt.sandbox else UNCONFINED,
         "DSH_TELEMETRY_MODE": "FEEDBACK_ONLY" if attempt.otlp_url else "DISABLED",
         "PKG_NATIVE_CACHE_PATH": str(cache),
         "NODE_COMPILE_CACHE": str(cache / "compiled"),

@@ -23,7 +23,7 @@ def file_digest(path: Path) -> str:
 
 def _beside_record(locator: str, info: ValidationInfo) -> str:
     assert info.context
-    return os.path.normpath(info.context["directory"] / locator)
+    return os.path.normpath(Path(info.context["directory"], locator))
 
 
 def _within_workspace(directory: str) -> str:

@@ -15,6 +15,7 @@ Row = dict[str, Any]
 Rows = Mapping[str, Row]
 
 KEY_VARIABLE = "DEEPSEEK_API_KEY"
+UNCONFINED = "danger-full-access"
 LOG_PLUGIN = "@deepseek-ai/dsh-session-persistence-jsonl"
 MODEL_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"
 MCP_PLUGIN = "@deepseek-ai/dsh-mcp-client"
@@ -63,7 +64,7 @@ def defaults(attempt: Attempt, workspace: Path) -> list[Row]:
 
 def wiring(attempt: Attempt, rows: Rows, provider: str, model: str, setup: Path) -> list[Row]:
     """What the capture depends on: the model endpoint, the log, the mocks and the limits."""
-    if attempt.sandbox and rows.get("bash-sandbox", {"disabled": True}).get("disabled") is True:
+    if attempt.sandbox and not _confines_commands(rows):
         raise SetupError("this composition has no sandbox for commands; pass sandbox=False")
     log = {"root": str(log_directory(attempt)), "compression": "none"}
     route = _route(attempt, _config(rows, MODEL_PLUGIN).get("providers", {}).get(provider), model)
@@ -76,9 +77,10 @@ def wiring(attempt: Attempt, rows: Rows, provider: str, model: str, setup: Path)
         _configure(rows, LOG_PLUGIN, log),
         {"insert": added},
     ]
-    if terminal := rows.get("terminal-bash"):  # An interactive shell does not read BASH_ENV.
-        arguments = ["--noprofile", "--rcfile", str(setup), "-i"]
-        patch.append(_configure(rows, terminal["name"], {"shellArgs": arguments}))
+    if terminal := rows.get("terminal-bash"):
+        # An interactive shell reads no BASH_ENV, and would sit out the grace after SIGTERM.
+        shell = {"shellArgs": ["--noprofile", "--rcfile", str(setup), "-i"], "disposeGraceMs": 100}
+        patch.append(_configure(rows, terminal["name"], shell))
     return patch
 
 
@@ -86,12 +88,19 @@ def log_directory(attempt: Attempt) -> Path:
     return attempt.private / "sessions"
 
 
+def _confines_commands(rows: Rows) -> bool:
+    shell = rows.get("bash-sandbox", {"disabled": True})
+    policy = rows.get("sandbox-policy", {}).get("config") or {}
+    return shell.get("disabled") is not True and policy.get("mode") != UNCONFINED
+
+
 def _find(rows: Rows, plugin: str) -> str | None:
     return next((id for id, row in rows.items() if row.get("name") == plugin), None)
 
 
 def _config(rows: Rows, plugin: str) -> Row:
-    return (rows[id].get("config") or {}) if (id := _find(rows, plugin)) else {}
+    found = _find(rows, plugin)
+    return (rows[found].get("config") or {}) if found else {}
 
 
 def _configure(rows: Rows, plugin: str, settings: Row) -> Row:

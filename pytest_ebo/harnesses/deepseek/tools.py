@@ -36,7 +36,7 @@ def spell(action: Action) -> ToolCall:
             return ToolCall("write", {"file_path": path, "content": text})
         case Mcp(server, tool, args):
             return ToolCall(mcp_name(server, tool), dict(args))
-    return ToolCall(action.name, action.args)
+    return ToolCall(action.name, action.args if isinstance(action.args, str) else dict(action.args))
 
 
 def mcp_name(server: str, tool: str) -> str:

@@ -1,0 +1,42 @@
+"""The facts about the installed client and runtime that the adapter relies on.
+
+Regenerate the contract with `python -m tests.deepseek.contract`.
+"""
+
+import inspect
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from deepseek_harness import HarnessClient, HarnessConfig
+
+from pytest_ebo.capture.config import Config
+from pytest_ebo.harnesses.deepseek import DeepSeek, install, patches, rows
+
+PATH = Path(__file__).parents[2] / f"contracts/deepseek-{install.VERSION}/contract.json"
+METHODS = "start", "initialize", "session_prompt", "subscribe_notifications", "request", "close"
+ROWS = (
+    *(*rows.STOCK, *rows.TELEMETRY, *rows.OUTBOUND, *rows.INTERACTIVE),
+    *("agent-instructions", "fs-observation-policy", "sandbox-policy", "skill-filesystem"),
+)
+
+
+def observe():
+    runtime = DeepSeek().runtime(Config())
+    with tempfile.TemporaryDirectory() as home:
+        command = [runtime.executable, "--profile", "sdk", "--dump-default-config"]
+        dump = subprocess.check_output(command, env={"HOME": home, "DSH_HOME": home}, cwd=home)
+    stock = patches.read_rows(dump)
+    callables = {name: getattr(HarnessClient, name) for name in METHODS} | {"config": HarnessConfig}
+    return {
+        "version": runtime.version,
+        "digests": {runtime.executable.name: install.runtime_reference(None)["digest"]},
+        "client": {name: list(inspect.signature(it).parameters) for name, it in callables.items()},
+        "rows": {id: stock[id]["name"] for id in ROWS},
+    }
+
+
+if __name__ == "__main__":
+    PATH.parent.mkdir(exist_ok=True)
+    PATH.write_text(json.dumps(observe(), indent=1) + "\n")
