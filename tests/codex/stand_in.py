@@ -65,6 +65,10 @@ def turn():
             for number, method in enumerate(QUESTIONS):
                 send(id=number, method=method, params=OURS)
                 sys.stdin.readline()
+        case "lossy":
+            call = {"type": "custom_tool_call", "call_id": "js", "name": "exec", "input": "..."}
+            send(method="rawResponseItem/completed", params={**OURS, "item": call})
+            os.system(os.environ["MOCK"])
         case "oddities":
             oddities()
     end()
@@ -117,6 +121,7 @@ if arguments == ["--version"]:
 elif "generate-json-schema" in arguments:
     os.symlink(schema, os.path.join(arguments[-1], os.path.basename(schema)))
 else:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for request in map(json.loads, sys.stdin):
         if play == "no-history" and request["method"] == "thread/items/list":
             send(id=request["id"], error={"code": -32600, "message": "no history here"})
@@ -125,5 +130,4 @@ else:
         if request["method"] == "turn/start":
             turn()
     if play == "linger":
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         signal.pause()

@@ -1,7 +1,10 @@
 """What a real app-server will not do on demand, played by stand_in.py."""
 
+import shlex
+
 import pytest
 
+from ebo_faults import fail
 from pytest_ebo.errors import SetupError
 from tests.codex.support import record, sent, stand_in
 from tests.support import gap_codes
@@ -66,6 +69,12 @@ def test_partial_history_is_a_gap(play, name, why):
     run = play(name)
     assert (run.terminal, run.qualification) == ("completed", "qualified-with-gaps")
     assert [(gap.code, why in gap.detail) for gap in run.gaps] == [("HISTORY_PARTIAL", True)]
+
+
+def test_a_mock_call_that_no_tool_use_accounts_for_is_a_gap(play, faults):
+    faults.command("gh").on().sequence(fail("Permission denied"))
+    run = play("lossy", sandbox=True, env={"MOCK": shlex.quote(str(faults.bin_dir / "gh"))})
+    assert [(gap.code, "gh" in gap.detail) for gap in run.gaps] == [("TOOL_EVENT_MISSING", True)]
 
 
 @pytest.mark.parametrize(

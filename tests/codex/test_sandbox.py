@@ -7,7 +7,6 @@ from pytest_ebo import mcp, native, say, shell, write
 from pytest_ebo.harnesses.codex import Codex
 from pytest_ebo.harnesses.codex.contract import PINNED
 from tests.codex.support import pin, record
-from tests.support import gap_codes
 
 pytestmark = [pytest.mark.system, pytest.mark.harness("codex")]
 
@@ -23,15 +22,6 @@ def test_25_fast_denials_give_25_tool_events(agent, faults, version):
         (command, "failed", 1) for command in commands
     ]
     assert (run.gaps, run.changes) == ([], {})
-
-
-def test_denials_lost_inside_javascript_are_a_gap(agent, faults):
-    faults.command("gh").on(...).always(fail("Permission denied"))
-    code = 'for (let n = 0; n < 25; n++) await tools.exec_command({cmd: "gh " + n})'
-    model = record("model", provider="openai", model="gpt-5.6-sol")
-    run = agent.run("Go.", script=[native("exec", code), say("x")], sandbox=True, config=model)
-    lost = len(run.calls("gh")) - sum(tool.kind == "shell" for tool in run.tools)
-    assert gap_codes(run) == ({"TOOL_EVENT_MISSING"} if lost else set())
 
 
 def test_only_the_workspace_is_writable(agent, faults, tmp_path):

@@ -11,7 +11,8 @@ from pytest_ebo.evidence.projection import Journals
 from pytest_ebo.evidence.qualification import Gap
 from pytest_ebo.harnesses.codex.uses import ITEM, Uses
 
-CLOCK_SLACK = 0.1
+CLOCK_SLACK = 0.25
+"""Seconds. Codex times a quick command only from the moment that it notices its end."""
 
 _PERMISSIONS = {
     "item/commandExecution/requestApproval",
@@ -39,7 +40,9 @@ def project(journals: Journals) -> Iterator[Event | Gap]:
         yield found
         if found.operation:
             tools.append(found)
-    yield from _reconcile(calls_from(record.payload for record in journals("calls")), tools)
+    starts = (r.payload["params"] for r in journals("session") if r.type == "thread/start")
+    sandboxed = next((start["sandbox"] != "danger-full-access" for start in starts), False)
+    yield from _reconcile(calls_from(r.payload for r in journals("calls")), tools, sandboxed)
 
 
 def events(journals: Journals) -> Iterator[Event]:
@@ -112,20 +115,20 @@ def _notification(make: "partial[Event]", method: str, params: dict[str, Any]) -
     return None
 
 
-def _reconcile(calls: Iterable[Call], tools: list[Event]) -> Iterator[Gap]:
+def _reconcile(calls: Iterable[Call], tools: list[Event], sandboxed: bool) -> Iterator[Gap]:
     """The ledger knows of calls that Codex may have left out of its stream.
 
     An MCP call carries its item's id. A command carries none, but it can only be lost when it
-    fails inside the JavaScript of an `exec` call, where no raw event stands in for its item.
+    fails in the sandbox, called from the JavaScript of an `exec`, where no raw event stands in.
     """
     ids = {tool.operation for tool in tools}
-    scripted = any(tool.attributes.get("tool") == "exec" for tool in tools)
+    lossy = sandboxed and any(tool.attributes.get("tool") == "exec" for tool in tools)
     spans = [_span(tool) for tool in tools if tool.attributes.get("kind") == "shell"]
     for call in calls:
         if call.channel == "mcp":
             lost = call.native_id is not None and call.native_id not in ids
         else:
-            lost = scripted and call.failed and not any(a <= call.started_at <= b for a, b in spans)
+            lost = lossy and call.failed and not any(a <= call.started_at <= b for a, b in spans)
         if lost:
             yield Gap(code="TOOL_EVENT_MISSING", detail=f"Codex reported no tool use for {call}")
 
