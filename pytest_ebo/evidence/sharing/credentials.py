@@ -1,15 +1,16 @@
 """Recognising credentials and environment values in text that nobody has told us about."""
 
+import bisect
 import re
 from collections.abc import Collection, Iterator
 
 from pytest_ebo.evidence.secrets import SECRET_WORD, is_secret_name
-from pytest_ebo.evidence.sharing.spans import WORD_START, Rule, Span
+from pytest_ebo.evidence.sharing.spans import WORD_START, Literals, Rule, Span
 
 _KEY = r"[A-Za-z0-9_-]"
 FORMATS = (
     Rule(rf"{WORD_START}sk-(?={_KEY}{{0,80}}\d|ant-|proj-){_KEY}{{16,}}", "sk-"),
-    Rule(r"(?:gh[pousr]_|github_pat_)\w{20,}", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_"),
+    Rule(r"(?:gh[pousr]_|github_pat_)\w{8,}", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_"),
     Rule(rf"(?:glpat-|pypi-AgE|AIza|ya29\.){_KEY}{{20,}}", "glpat-", "pypi-", "aiza", "ya29."),
     Rule(rf"{WORD_START}(?:npm_|hf_|key_|crsr_)[A-Za-z0-9]{{32,}}", "npm_", "hf_", "key_", "crsr_"),
     Rule(r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}", "k_live_", "k_test_"),
@@ -43,6 +44,25 @@ _IN_CONTEXT = (
 _VARIABLE = rf"{WORD_START}(?<!_)([A-Za-z_]\w{{0,99}}+)"
 _ASSIGNMENT = re.compile(rf"""{_VARIABLE}(?:=|["']: (?=["']))(?:{_QUOTED}|([^\s"';\\]+))""")
 _LISTED = re.compile(r"(?m)^(?:declare -x |export )?([A-Za-z_]\w*+)=(.*)\n?")
+
+
+class Stubs:
+    """Finds secrets that were cut short, as in a title or a preview."""
+
+    SHORTEST = 10
+    _UP_TO_THE_CUT = re.compile(r"""[^"'\\\n…]{0,1024}?(?=\.\.\.|["'\\\n…]|\Z)""")
+
+    def __init__(self, secrets: Collection[str]) -> None:
+        self._secrets = sorted(secret for secret in secrets if len(secret) > self.SHORTEST)
+        self._openings = Literals({secret[: self.SHORTEST] for secret in self._secrets})
+
+    def find(self, text: str) -> Iterator[Span]:
+        for start, opening in self._openings.find(text):
+            if rest := self._UP_TO_THE_CUT.match(text, start + len(opening)):
+                stub = opening + rest[0]
+                at = bisect.bisect_left(self._secrets, stub)
+                if at < len(self._secrets) and self._secrets[at].startswith(stub):
+                    yield Span(start, rest.end())
 
 
 def credentials_in(text: str, lowered: str) -> Iterator[Span]:

@@ -9,7 +9,8 @@ from pytest_ebo.evidence.sharing.spans import AFTER_ESCAPE, WORD_START, Rule
 
 # Accounts and hosts that every other machine has too, and names that are words of code or prose.
 COMMON_NAMES = re.compile(
-    r"(?i).{1,3}|\d+|admin|administrator|agent|alpine|bill|build|builder|circleci|claude|client"
+    r"(?i).{1,2}|\d+|api|app|bin|bot|box|dev|git|lab|mac|max|mcp|ops|run|sys|tmp|web|www"
+    r"|admin|administrator|agent|alpine|bill|build|builder|circleci|claude|client"
     r"|code|coder|codespace|codex|container|cursor|daemon|data|debian|deepseek|default|demo|deploy"
     r"|desktop|developer|docker|false|fedora|github|gitlab|grant|guest|harness|home|host|jenkins"
     r"|laptop|linux|local|localhost|machine|main|mark|master|model|nobody|node|none|null|operator"

@@ -44,7 +44,9 @@ class Forms:
             for path in [*form.where][:1] or form.remove:
                 self._by_key[path.partition(".")[0]].append(form)
 
-    def strip(self, node: dict[str, Any], removed: Callable[[Any], None] | None = None) -> Any:
+    def strip(
+        self, node: dict[str, Any], removed: Callable[[Any], None] | None = None
+    ) -> dict[str, Any]:
         """`node` without what the forms remove from it, which `removed` is given."""
         stripped = node
         for key in self._by_key.keys() & node.keys():

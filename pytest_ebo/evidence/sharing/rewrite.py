@@ -55,12 +55,13 @@ class Rewriter:
                 self._pointers[_line(body)] = (*self._pointers.get(_line(body), ()), body.pointer)
 
         left_out = []
+        lines: Iterable[bytes]
         for artifact in run.manifest.artifacts:
             if artifact.kind in JOURNALS:
                 lines = map(self._record, run.records(artifact.id))
             elif artifact.kind in ("request", "plan"):
                 document = clean.data(json.loads(run.file(artifact.id).read_bytes()))
-                lines = iter([json.dumps(document, indent=1).encode() + b"\n"])
+                lines = [json.dumps(document, indent=1).encode() + b"\n"]
             else:
                 # A source file is YAML, where no rule for data applies; plan.json describes it.
                 left_out += [clean.string(artifact.path)] * (artifact.kind == "source")
@@ -128,7 +129,11 @@ class Rewriter:
             native = (a.id for a in run.manifest.artifacts if a.kind == "native")
             unmapped = unmapped_in((r for id in native for r in run.records(id)), self._mapped)
             report = report.model_copy(update={"unmapped": tuple(unmapped)})
-        return CaptureReport.model_validate(self._clean.data(json.loads(report.to_bytes())))
+        parts = json.loads(report.to_bytes())
+        for part in ("gaps", "sessions", "effective", "retained_workspace", "unmapped"):
+            parts[part] = self._clean.data(parts[part])
+        parts["probed"] = {name: self._clean.data(seen) for name, seen in parts["probed"].items()}
+        return CaptureReport.model_validate(parts)
 
     def _manifest(self, sharing: Sharing) -> Manifest:
         manifest = self._run.manifest

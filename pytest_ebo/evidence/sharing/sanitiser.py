@@ -9,7 +9,12 @@ from typing import Any
 from pytest_ebo.evidence.encoding import digest, json_line
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH, REDACTED, spellings
-from pytest_ebo.evidence.sharing.credentials import credentials_in, environment_in, is_secret_option
+from pytest_ebo.evidence.sharing.credentials import (
+    Stubs,
+    credentials_in,
+    environment_in,
+    is_secret_option,
+)
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field
 from pytest_ebo.evidence.sharing.places import place_rules
 from pytest_ebo.evidence.sharing.reasoning import THINK_STEP, Copies, is_fragment
@@ -32,6 +37,7 @@ class Sanitiser:
         self._survey = survey = Survey(runs, secrets)
         self._secrets = {spelling for value in survey.secrets for spelling in _disguises(value)}
         self._literals = Literals(self._secrets | survey.ids)
+        self._stubs = Stubs(survey.secrets)
         self._copies = Copies(survey.thoughts)
         self._rules = [THINK_STEP, *place_rules(survey.machines)]
         self._short_string = lru_cache(maxsize=4096)(self._string)
@@ -110,6 +116,7 @@ class Sanitiser:
         for start, found in self._literals.find(text):
             label = REDACTED if found in self._secrets else _alias(found)
             yield Span(start, start + len(found), label)
+        yield from self._stubs.find(text)
         yield from credentials_in(text, lowered)
         yield from environment_in(text, self._survey.variables)
         for rule in self._rules:

@@ -16,7 +16,8 @@ from pytest_ebo.evidence.sharing.spans import Literals, Rule
 from pytest_ebo.evidence.sharing.survey import Survey
 
 MAX_LAYERS = 4
-_JOINED_CHARACTERS = 256
+_JOINED_CHARACTERS = 128
+_JOINED_FIELDS = 4096
 
 _ESCAPES = re.compile(r"""(?:\\(?:u[0-9a-fA-F]{4}|[nrt"/\\]))+""")
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
@@ -66,18 +67,22 @@ class Scan:
     def documents(self, documents: Iterable[Any]) -> Iterator[tuple[int, str]]:
         """What remains in each of a series of JSON documents, numbered from 1.
 
-        A field's text is joined to what the same field held in the document before, so that
-        something streamed in small pieces is seen whole.
+        A field's text is also joined to what that field held before, so that something streamed
+        in small pieces is seen whole.
         """
         before: dict[str, str] = {}
         for number, document in enumerate(documents, 1):
-            texts, now = [], {}
-            for field, text in _fields(document):
-                texts += [field, text := before.pop(field, "") + text]
-                now[field] = text[-_JOINED_CHARACTERS:]
-            before = now
-            if kind := self.text("\0".join(texts)):
-                before = {}
+            texts = set()
+            for field, found in _fields(document):
+                texts.add(field)
+                if text := _DIGEST.sub("", found):
+                    earlier = before.get(field, "")
+                    texts |= {text, earlier + text[:_JOINED_CHARACTERS]}
+                    before[field] = (earlier + text[-_JOINED_CHARACTERS:])[-_JOINED_CHARACTERS:]
+            kind = self.text("\0".join(sorted(texts)))
+            if kind or len(before) > _JOINED_FIELDS:
+                before.clear()
+            if kind:
                 yield number, kind
 
 

@@ -5,7 +5,7 @@ agree with each other. Digests show integrity, not authorship.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_ebo.errors import BundleError, Problem
 from pytest_ebo.evidence.foreign import ForeignRun
@@ -22,18 +22,20 @@ NOT_SEALED = Problem(MANIFEST, "not sealed: the attempt was killed, or is still 
 
 def verify(run: Run) -> list[Problem]:
     """What is wrong with the bundle of `run`; nothing, if it is whole."""
-    own = not isinstance(run, ForeignRun)
-    sealed = bool(run.manifest.seal) or not own
-    stages = [check_seal] * own + [check_files] + [check_journals] * own + [check_events]
     if isinstance(run, ForeignRun):
-        stages.append(lambda _: iter(run.problems()))
-    elif sealed:
-        stages.append(check_claims)
-    found = (list(itertools.islice(_guarded(stage(run)), MAX_PROBLEMS)) for stage in stages)
-    return [NOT_SEALED] * (not sealed) + next(filter(None, found), [])
+        return _first_to_fail(check_files(run), check_events(run), run.problems())
+    stages = check_seal(run), check_files(run), check_journals(run), check_events(run)
+    if run.manifest.seal:
+        return _first_to_fail(*stages, check_claims(run))
+    return [NOT_SEALED, *_first_to_fail(*stages)]
 
 
-def _guarded(problems: Iterator[Problem]) -> Iterator[Problem]:
+def _first_to_fail(*stages: Iterable[Problem]) -> list[Problem]:
+    found = (list(itertools.islice(_guarded(stage), MAX_PROBLEMS)) for stage in stages)
+    return next(filter(None, found), [])
+
+
+def _guarded(problems: Iterable[Problem]) -> Iterator[Problem]:
     try:
         yield from problems
     except BundleError as error:

@@ -1,0 +1,51 @@
+import json
+import re
+
+from pytest_ebo.cli import main
+from tests.evidence.support import GOLDEN, files, make_bundle, ran, said
+
+
+def shown(capsys, *arguments):
+    assert main(["show", *map(str, arguments)]) == 0
+    return capsys.readouterr().out
+
+
+def test_show_prints_the_timeline_with_faults_marked(capsys):
+    assert re.sub(r" *\d+\.\d\ds ", "T ", shown(capsys, GOLDEN)).splitlines() == [
+        "test_prs.py::test_retries",
+        "local 0.1.0 (model: script, containment: none): completed, qualified",
+        "",
+        "T   user  Save the list.",
+        "T ! tool  shell: gh pr list -> failed",
+        "T ! call    gh pr list -> step 0, fail, exit 1",
+        "                  | HTTP 502",
+        "T   tool  shell: gh pr list > prs.json -> completed",
+        "T   call    gh pr list -> step 1, ok, exit 0",
+        "T   agent Saved.",
+        "",
+        "changes",
+        "  added    logo.bin",
+        "  modified notes.txt",
+        "  added    prs.json",
+    ]
+
+
+def test_show_gives_the_same_as_json(capsys):
+    data = json.loads(shown(capsys, GOLDEN, "--json"))
+    assert (data["terminal"]["state"], data["changes"]["prs.json"]) == ("completed", "added")
+    assert [call["bad"] for row in data["timeline"] for call in row["calls"]] == [True, False]
+
+
+def test_an_agents_text_cannot_steer_the_terminal(tmp_path, capsys):
+    odd = "\x1b[2J\x00\u2028\udcff"
+    frames = [said(odd), *ran(odd, odd, 1)]
+    run = make_bundle(tmp_path / "b", frames, work=files({"\x1b[2J\n\udcff": ""}))
+    text = shown(capsys, run.path)
+    assert text.replace("\n", "").isprintable()
+    assert text.count("\\x1b[2J") == 4
+
+
+def test_a_killed_bundle_shows_how_far_it_got(tmp_path, capsys):
+    text = shown(capsys, make_bundle(tmp_path / "b", ran("make")[:1], seal=False).path)
+    assert "shell: make -> unfinished" in text
+    assert "NOT_SEALED" in text
