@@ -98,8 +98,8 @@ def kill(pid: int) -> None:
 
 
 if __name__ == "__main__":
+    import _signal as signal  # type: ignore[import-not-found]  # `signal` would import `enum`.
     import fcntl
-    import signal
 
     FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
     AWAITED = {*FORWARDED, signal.SIGALRM, signal.SIGCHLD}
