@@ -33,6 +33,10 @@ def ending(run):
     return run.terminal, run.manifest.terminal.stop_reason
 
 
+def bundle_bytes(run):
+    return b"".join(path.read_bytes() for path in run.path.rglob("*") if path.is_file())
+
+
 class StandIn(Claude):
     """The adapter, in front of a runtime that misbehaves as `stand_in.py` does for `quirk`."""
 

@@ -1,14 +1,19 @@
 """What one run of the real Claude Code leaves in its bundle."""
 
-import json
-
+from pytest_ebo.bundles import verify_bundle
+from pytest_ebo.evidence.sharing import export
 from pytest_ebo.harnesses.claude import Claude
+from tests.claude.support import bundle_bytes
 
 
 def test_an_ordinary_run_is_qualified_though_a_background_command_still_ran(tour):
     assert (tour.terminal, tour.qualification) == ("completed", "qualified")
     assert tour.changes == {"notes.txt": "modified"}
     assert tour.read("notes.txt") == "new"
+
+
+def test_the_bundle_verifies(tour):
+    assert verify_bundle(tour.path) == []
 
 
 def test_each_tool_use_has_its_kind_status_and_exit_code(tour):
@@ -105,15 +110,9 @@ def test_all_three_signals_arrive_without_content(tour):
     assert "private" not in received
 
 
-def test_reasoning_stands_only_where_the_profile_says(tour):
-    def without_thinking(block):
-        hidden = next((h for h in Claude.profile.hidden if h.where.items() <= block.items()), None)
-        return {k: v for k, v in block.items() if not (hidden and k in hidden.remove)}
+def test_reasoning_is_in_the_capture_and_in_no_export(tour, tmp_path):
+    shared = bundle_bytes(export(tour, tmp_path / "export", sharing="partner"))
 
-    journals = [artifact.id for artifact in tour.manifest.artifacts if artifact.kind == "native"]
-    native = json.dumps([record.payload for name in journals for record in tour.records(name)])
-    shared = json.dumps(json.loads(native, object_hook=without_thinking))
-
-    assert "A private thought." in native
-    assert "A private thought." not in shared
-    assert '"signature"' not in shared
+    for hidden in (b"A private thought.", b"c2NyaXB0ZWQ=", tour.report.sessions[0].encode()):
+        assert hidden in bundle_bytes(tour)
+        assert hidden not in shared

@@ -4,6 +4,7 @@ import pytest
 
 from pytest_ebo import cut, http_error, native, say, shell, write
 from tests.claude.support import command_hook, ending, project_settings, record, statuses
+from tests.model.upstream import KEY, upstream
 
 pytestmark = pytest.mark.harness("claude")
 
@@ -20,8 +21,9 @@ def retries(run):
 def test_a_model_fault_fails_the_run_at_the_first_request(agent, fault, error):
     run = agent.run("Go.", script=[fault, say("Never said.")], follow_ups=["Unsent."], check=False)
 
-    assert (run.terminal, run.qualification, run.text) == ("failed", "qualified", "")
+    assert (run.terminal, run.qualification) == ("failed", "qualified")
     assert "API Error" in run.reason
+    assert "API Error" not in run.text
     assert error in [event.attributes.get("error") for event in run.events]
     assert (len(list(run.records("model"))), retries(run)) == (1, [])
 
@@ -77,9 +79,21 @@ def test_a_cost_limit_is_a_budget_stop(agent):
     assert ending(run) == ("stopped", "budget")
 
 
-def test_the_run_waits_for_a_background_agent(agent):
-    delegation = {"description": "Look", "prompt": "Look.", "run_in_background": True}
-    # The agent, its subagent, and the agent again once the subagent has reported.
-    run = agent.run("Go.", script=[native("Agent", delegation), *[say("Done.")] * 3])
+def test_the_run_waits_for_a_background_agent_that_outlasts_the_turn(agent, go_live):
+    delegation = {"description": "Wait", "prompt": "You are the helper.", "run_in_background": True}
+    main = [native("Agent", delegation), say("It is under way."), say("It has reported.")]
+    helper = [
+        native("Bash", {"command": "until [ -e turn-over ]; do sleep 0.02; done"}),
+        say("Ok."),
+    ]
+    files = project_settings(hooks=command_hook("Stop", "touch turn-over"))
 
-    assert (run.qualification, run.usage.output_tokens) == ("qualified", 4 * 20)
+    def reply(body):
+        return (helper if delegation["prompt"] in str(body["messages"][0]) else main).pop(0)
+
+    with upstream(*[reply] * 5) as provider:
+        go_live(provider, ANTHROPIC_API_KEY=KEY)
+        run = agent.run("Go.", files=files, project_config=True, sandbox=False)
+
+    assert (run.text, run.qualification) == ("It has reported.", "qualified")
+    assert run.usage.output_tokens == 5 * 20

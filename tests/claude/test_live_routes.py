@@ -7,14 +7,10 @@ import pytest
 from pytest_ebo import native, say
 from pytest_ebo.harnesses.claude import Claude
 from pytest_ebo.model.endpoint import DUMMY_KEY
-from tests.claude.support import CREDENTIALS
+from tests.claude.support import CREDENTIALS, bundle_bytes
 from tests.model.upstream import KEY, upstream
 
 SHOW_ENVIRONMENT = native("Bash", {"command": "env; cat /proc/$PPID/environ"})
-
-
-def bundle_bytes(run):
-    return b"".join(path.read_bytes() for path in run.path.rglob("*") if path.is_file())
 
 
 @pytest.mark.harness("claude")

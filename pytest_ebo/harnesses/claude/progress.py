@@ -14,6 +14,8 @@ _NO_SANDBOX = "Sandbox is required but failed to initialize"
 
 @dataclass
 class Progress:
+    """Is shown every frame, in order."""
+
     result: Frame | None = None
     """The last result since the current prompt was sent."""
     busy: bool = False
