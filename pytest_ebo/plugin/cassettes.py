@@ -6,17 +6,18 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
 
 from ebo_faults.source import SourceError
 from pytest_ebo.capture.harness import Harness
-from pytest_ebo.capture.request import StrPath
+from pytest_ebo.capture.request import Request, StrPath
 from pytest_ebo.capture.route import Route
 from pytest_ebo.capture.skills import read_skill
 from pytest_ebo.errors import SetupError
+from pytest_ebo.evidence.secrets import ambient_secrets
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.cassette import file
 from pytest_ebo.model.cassette.masks import Masks
@@ -86,14 +87,15 @@ class Cassette:
         return self._item.stash.setdefault(RECORDING, Recording(self._path))
 
     def recorder(
-        self, upstream: Upstream, budget: Budget, model: str, skills: Iterable[StrPath]
+        self, upstream: Upstream, budget: Budget, model: str, request: Request
     ) -> Recorder:
         """A source for the next run, which records it."""
-        recorder = Recorder(upstream, budget, file.Take(model, _digests(skills)), self._masks)
+        take = file.Take(model, _digests(request.skills))
+        recorder = Recorder(upstream, budget, take, partial(self._masks, request))
         self.recording.recorders.append(recorder)
         return recorder
 
-    def replay(self, number: int, skills: Iterable[StrPath]) -> Route:
+    def replay(self, number: int, request: Request) -> Route:
         """The route for the test's run `number`, counted from 1."""
         __tracebackhide__ = True
         if number > len(self._takes):
@@ -103,7 +105,8 @@ class Cassette:
             )
         take = self._takes[number - 1]
         remedy = f"If the change is intended, record it again with: {self._command(take.model)}"
-        return Route(Player(take, _digests(skills), self._masks, self._name, remedy), take.model)
+        skills, masks = _digests(request.skills), partial(self._masks, request)
+        return Route(Player(take, skills, masks, self._name, remedy), take.model)
 
     @cached_property
     def _takes(self) -> list[file.Take]:
@@ -118,14 +121,15 @@ class Cassette:
         except SourceError as error:
             raise SetupError(f"{error}\nMend it, or record it with: {self._command()}") from None
 
-    def _masks(self, attempt_paths: Mapping[str, Path]) -> Masks:
+    def _masks(self, request: Request, attempt_paths: Mapping[str, Path]) -> Masks:
         config = self._item.config
         paths = {**attempt_paths, "project": config.rootpath, "user": Path.home()}
         if sys.prefix != sys.base_prefix:
             paths["venv"] = Path(sys.prefix)
         if tmp_path := getattr(self._item, "funcargs", {}).get("tmp_path"):
             paths["tmp_path"] = tmp_path
-        return Masks(paths, [*self._harness.volatile, *config.getini("ebo_cassette_ignore")])
+        volatile = [*self._harness.volatile, *config.getini("ebo_cassette_ignore")]
+        return Masks(paths, volatile, _secrets(request.env))
 
     def _command(self, model: str = "MODEL") -> str:
         gate = Gate(self._harness.name)
@@ -135,6 +139,12 @@ class Cassette:
             f"{gate.flag}=1 {gate.model_variable}={shlex.quote(model)} "
             f"pytest --ebo-model=record --ebo-harness={self._harness.name} {shlex.quote(test)}"
         )
+
+
+def _secrets(given: Mapping[str, str]) -> dict[str, str]:
+    """The credentials among a run's variables and our own, which a `real()` step may print."""
+    variables = {**given, **os.environ, **given}  # The run's own come first, and win.
+    return {name: text for name, text in variables.items() if any(ambient_secrets({name: text}))}
 
 
 def _digests(skills: Iterable[StrPath]) -> dict[str, str]:

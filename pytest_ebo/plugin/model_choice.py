@@ -52,7 +52,7 @@ class ModelChoice:
             raise SetupError(
                 f"this run has no script, and {self._harness.name} needs one: {reason}"
             )
-        return self._cassette.replay(self._runs, request.skills)
+        return self._cassette.replay(self._runs, request)
 
     def ended(self, route: Route, run: Run) -> None:
         """Take note of a sealed run."""
@@ -86,7 +86,7 @@ class ModelChoice:
                 f"{name} cannot be recorded on its {credential.name} route, which goes straight to "
                 "the provider. Only what passes through the relay, with an API key, can be."
             )
-        recorder = self._cassette.recorder(upstream, self._budget, model, request.skills)
+        recorder = self._cassette.recorder(upstream, self._budget, model, request)
         return Route(recorder, model, credential)
 
     def _open_gate(self) -> Gate:

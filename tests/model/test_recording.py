@@ -111,6 +111,30 @@ def test_every_case_has_its_own_cassette_and_ignored_text_may_differ(project, to
     assert (project.path / "cassettes/test_a/TestCases.test_it-plain.toy.yaml").exists()
 
 
+def test_the_tests_own_credentials_are_not_stored_and_a_replay_uses_its_own(
+    project, toy_provider, monkeypatch
+):
+    toy_provider(lambda request: say(request["input"]))
+    project.makepyfile(
+        test_a="""
+        import os
+
+        def test_it(agent):
+            password = os.environ["SEED"] + '"pass word"'
+            prompt = f"Log in with {password} or ghp_{os.environ['SEED'] * 5}"
+            assert agent.run(prompt, env={"DB_PASSWORD": password}).text == prompt
+        """
+    )
+    monkeypatch.setenv("SEED", "first")
+    project.runpytest(RECORD).assert_outcomes(passed=1)
+
+    monkeypatch.setenv("SEED", "second")
+    project.runpytest().assert_outcomes(passed=1)
+
+    stored = (project.path / "cassettes/test_a/test_it.toy.yaml").read_text()
+    assert stored.count("Log in with {{ebo:$DB_PASSWORD}} or {{ebo:secret-1}}") == 2
+
+
 def test_a_cassette_that_cannot_be_saved_is_an_error(project, toy_provider):
     toy_provider(say("one"), say("two"))
     project.makepyfile(test_a=TWO_RUNS)

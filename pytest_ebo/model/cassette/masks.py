@@ -1,13 +1,13 @@
 """Hides what changes from one run to the next, so that two runs can be compared.
 
-There are three kinds of mask:
-
     {{ebo:workspace}}   a path of the attempt
+    {{ebo:$GH_TOKEN}}   the value of a variable that holds a credential
+    {{ebo:secret-1}}    text in the form of a credential
     {{ebo:task-1}}      a name that the harness made up, found by a pattern's group `(?P<task>...)`
     {{ebo:ignored}}     whatever else a pattern matches: its groups, or all of it if it has none
 
-The model may repeat paths and names, so those are masked in its replies too, and a replay puts
-its own in their place.
+The model may repeat any but the last, so those are masked in its replies too, and a replay puts
+its own values in their place.
 """
 
 import hashlib
@@ -21,6 +21,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH
+from pytest_ebo.evidence.sharing.credentials import FORMATS
+from pytest_ebo.evidence.sharing.spans import Span, replace
 from pytest_ebo.model.wire.base import OWN_TURN, Json, Wire, without
 
 INSTRUCTION_ROLES = ("system", "developer")
@@ -41,21 +44,31 @@ class _Table:
     """Values and their marks, to be swapped either way."""
 
     def __init__(self) -> None:
-        self.marks: dict[str, str] = {}
+        self._marks: dict[str, str] = {}
         self._values: dict[str, str] = {}
-        self._pattern = re.compile("(?!)")
+        self._counts: Counter[str] = Counter()
+        self._pattern: re.Pattern[str] | None = None
 
-    def add(self, label: str, *spellings: str) -> None:
+    def add(self, label: str, value: str, *other_spellings: str) -> None:
         mark = f"{{{{ebo:{label}}}}}"
-        self._values[mark] = spellings[0]
-        self.marks = dict.fromkeys(spellings, mark) | self.marks
-        longest_first = sorted(self.marks, key=len, reverse=True)
-        words = (r"\b" * value[0].isalnum() + re.escape(value) for value in longest_first)
-        self._pattern = re.compile(rf"(?:{'|'.join(words)})(?!\w)", re.ASCII)
+        self._values[mark] = value
+        for spelling in (value, json.dumps(value)[1:-1], *other_spellings):
+            self._marks.setdefault(spelling, mark)
+        self._pattern = None
+
+    def number(self, kind: str, value: str) -> str:
+        """The mark of `value`, which is the next of its kind if the value is new."""
+        if value not in self._marks:
+            self._counts[kind] += 1
+            self.add(f"{kind}-{self._counts[kind]}", value)
+        return self._marks[value]
 
     def hide(self, text: str, *, numbers: bool = True) -> str:
+        if self._pattern is None:
+            longest_first = sorted(self._marks, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(_whole, longest_first)) or "(?!)", re.ASCII)
         return self._pattern.sub(
-            lambda found: self.marks[found[0]] if numbers or not found[0].isdigit() else found[0],
+            lambda found: self._marks[found[0]] if numbers or not found[0].isdigit() else found[0],
             text,
         )
 
@@ -63,18 +76,31 @@ class _Table:
         return _MARK.sub(lambda mark: self._values.get(mark[0], mark[0]), text)
 
 
-class Masks:
-    """The masks of one attempt."""
+def _whole(value: str) -> str:
+    """A pattern for `value`, but not for a longer path, number or word that it happens to be in."""
+    if value.startswith("/"):
+        return rf"{re.escape(value)}(?!\w)"
+    return re.escape(value) if len(value) >= MIN_SECRET_LENGTH else rf"\b{re.escape(value)}\b"
 
-    def __init__(self, paths: Mapping[str, Path], volatile: Iterable[str]) -> None:
+
+class Masks:
+    """The masks of one attempt. `secrets` are credentials, by the name of their variable."""
+
+    def __init__(
+        self,
+        paths: Mapping[str, Path],
+        volatile: Iterable[str],
+        secrets: Mapping[str, str] | None = None,
+    ) -> None:
         self._volatile = [re.compile(pattern, re.MULTILINE) for pattern in volatile]
-        self._paths, self._names = _Table(), _Table()
-        self._counts: Counter[str] = Counter()
+        self._private, self._names = _Table(), _Table()
         for label, path in paths.items():
             # A path as short as /root or /usr says nothing of its owner, and turns up in prose.
             if len(path.parts) > 2:
-                self._paths.add(label, str(path), str(path.resolve()), json.dumps(str(path))[1:-1])
-                self._paths.add(f"{label}:slug", re.sub(r"[^A-Za-z0-9]", "-", str(path)))
+                self._private.add(label, str(path), str(path.resolve()))
+                self._private.add(f"{label}:slug", re.sub(r"[^A-Za-z0-9]", "-", str(path)))
+        for name, value in (secrets or {}).items():
+            self._private.add(f"${name}", value)
         self._mask = cache(self._mask_text)  # Each request repeats the whole conversation.
 
     def request(self, wire: Wire, body: Json) -> list[Sent]:
@@ -89,20 +115,26 @@ class Masks:
         return sent
 
     def hide(self, reply: Json) -> Json:
-        """A reply without this attempt's paths and names."""
-        without_paths = _edit(reply, self._hide_paths, in_arguments=True)
-        return dict(_edit(without_paths, self._names.hide))
+        """A reply without this attempt's paths, secrets and names."""
+        public = _edit(reply, self._hide_private, in_arguments=True)
+        return dict(_edit(public, self._names.hide))
 
     def restore(self, reply: Json) -> Json:
-        """A recorded reply with this attempt's paths and names."""
+        """A recorded reply with this attempt's paths, secrets and names."""
         with_names = _edit(reply, self._names.restore)
-        return dict(_edit(with_names, self._paths.restore, in_arguments=True))
+        return dict(_edit(with_names, self._private.restore, in_arguments=True))
 
-    def _hide_paths(self, text: str) -> str:
-        return self._paths.hide(_SURROGATE.sub("\ufffd", text))  # YAML holds no half character.
+    def _hide_private(self, text: str) -> str:
+        return self._private.hide(_SURROGATE.sub("\ufffd", text))  # YAML holds no half character.
+
+    def _hide_credentials(self, text: str) -> str:
+        lowered = text.lower()
+        found = sorted(span for rule in FORMATS for span in rule.find(text, lowered))
+        marks = (Span(a, b, self._private.number("secret", text[a:b])) for a, b, _ in found)
+        return replace(text, marks)
 
     def _mask_text(self, role: str, text: str) -> str:
-        text = self._hide_paths(text)
+        text = self._hide_private(self._hide_credentials(text))
         for pattern in self._volatile:
             text = pattern.sub(self._mask_match, text)
         # In a tool's output, a number that equals a name is more likely to be just a number.
@@ -116,16 +148,11 @@ class Masks:
         text, position = "", match.start()
         for group in range(1, match.re.groups + 1) or [0]:
             if match[group] and match.start(group) >= position:
-                mark = self._name(labels[group], match[group]) if group in labels else IGNORED
+                kind = labels.get(group)
+                mark = self._names.number(kind, match[group]) if kind else IGNORED
                 text += match.string[position : match.start(group)] + mark
                 position = match.end(group)
         return text + match.string[position : match.end()]
-
-    def _name(self, label: str, value: str) -> str:
-        if value not in self._names.marks:
-            self._counts[label] += 1
-            self._names.add(f"{label}-{self._counts[label]}", value)
-        return self._names.marks[value]
 
     def _tool(self, tool: Json) -> str:
         name = str(tool.get("function", tool).get("name") or tool.get("type"))
