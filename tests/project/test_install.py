@@ -1,8 +1,9 @@
-"""What users install is complete. Dependencies come from this environment, so no index is needed."""
+"""What users install is complete. Dependencies come from this environment, not an index."""
 
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -44,10 +45,12 @@ def test_an_install_runs_the_example_outside_the_checkout(pytester, monkeypatch,
     pytester.runpytest_subprocess("test_flaky_cli.py").assert_outcomes(passed=2)
 
     for package in ("ebo_faults", "pytest_ebo"):
-        assert files_in(site / package) >= files_in(ROOT / package) | {Path("py.typed")}
+        assert (site / package / "py.typed").exists()
     bundle = next(pytester.path.glob(".ebo/runs/*/*"))
     assert pytester.run(site / "bin/ebo", "verify", bundle).ret == 0
 
 
-def files_in(package):
-    return {path.relative_to(package) for path in package.rglob("*.*") if path.suffix != ".pyc"}
+def test_the_wheel_holds_every_file_of_both_packages(tmp_path):
+    tracked = subprocess.check_output(["git", "ls-files", "ebo_faults", "pytest_ebo"], cwd=ROOT)
+    with zipfile.ZipFile(wheel(tmp_path)) as built:
+        assert set(tracked.decode().splitlines()) <= set(built.namelist())
