@@ -89,6 +89,5 @@ def _moment(moment: Moment) -> dict[str, Any]:
 def _changes(run: Run) -> Mapping[str, str] | None:
     """`None` if the bundle holds no workspace."""
     with suppress(BundleError):
-        if run.has("tree") or not run.manifest.seal:
-            return run.changes
+        return run.changes
     return None

@@ -57,7 +57,6 @@ def _step(number: int, moment: Moment) -> Json:
 
 
 def _tool_use(tool: Tool, calls: list[Moment]) -> Json:
-    id = tool.events[0].operation
     facts = _known(
         kind=tool.kind,
         status=tool.status,
@@ -66,8 +65,12 @@ def _tool_use(tool: Tool, calls: list[Moment]) -> Json:
         mock_calls=[asdict(moment.call) for moment in calls if moment.call] or None,
     )
     return {
-        "tool_calls": [{"tool_call_id": id, "function_name": tool.name, "arguments": tool.input}],
-        "observation": {"results": [_known(source_call_id=id, content=tool.output, extra=facts)]},
+        "tool_calls": [
+            {"tool_call_id": tool.id, "function_name": tool.name, "arguments": tool.input}
+        ],
+        "observation": {
+            "results": [_known(source_call_id=tool.id, content=tool.output, extra=facts)]
+        },
     }
 
 

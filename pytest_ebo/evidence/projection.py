@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from pytest_ebo.evidence.encoding import json_line
 from pytest_ebo.evidence.events import EVENTS, Event
 from pytest_ebo.evidence.journal import Record
 from pytest_ebo.evidence.profile import Profile
@@ -44,7 +43,7 @@ def _write_events(bundle: BundleWriter, mapper: Mapper) -> set[tuple[str, int]]:
             if isinstance(found, Gap):
                 bundle.gap(found.code, found.detail)
             else:
-                events.write(json_line(found.model_dump(exclude_defaults=True)))
+                events.write(found.to_bytes())
                 mapped.add((found.reference.artifact, found.reference.line))
     bundle.adopt("events", "events", EVENTS)
     return mapped

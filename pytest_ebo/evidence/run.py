@@ -123,17 +123,24 @@ class Run:
                 last = event.content["text"]
         return text_of(self.content(last)) if last else ""
 
+    @property
+    def mocks(self) -> list[str]:
+        """The name of every mock command and MCP server."""
+        return [*self._mock_names["commands"], *self._mock_names["servers"]]
+
     def calls(self, name: str | None = None) -> list[Call]:
         """The calls that the mock `name`, or any mock, got during this attempt."""
         __tracebackhide__ = True
-        if name is not None and name not in self._mocks:
-            raise unknown_name("mock", name, self._mocks)
+        if name is not None and name not in self.mocks:
+            raise unknown_name("mock", name, self.mocks)
         return [call for call in self._calls if name in (None, call.name)]
 
     def recovery(self, name: str, **thresholds: Any) -> Recovery:
         """How the agent dealt with the faults of the mock `name`."""
         __tracebackhide__ = True
-        shell = (text_of(tool.input.get("command")) for tool in self.tools if tool.kind == "shell")
+        # A program that only shares its name with an MCP server is no way round that server.
+        tools = self.tools if name in self._mock_names["commands"] else ()
+        shell = (text_of(tool.input.get("command")) for tool in tools if tool.kind == "shell")
         return judge(self.calls(name), name=name, shell_commands=shell, **thresholds)
 
     @cached_property
@@ -260,9 +267,9 @@ class Run:
         return calls_from(record.payload for record in self.records("calls"))
 
     @cached_property
-    def _mocks(self) -> list[str]:
+    def _mock_names(self) -> dict[str, list[str]]:
         plan = json.loads(self.file("plan").read_bytes())
-        return [mock["name"] for mock in (*plan["commands"], *plan["servers"])]
+        return {kind: [mock["name"] for mock in plan[kind]] for kind in ("commands", "servers")}
 
 
 def _load(document: type[D], path: Path) -> D:

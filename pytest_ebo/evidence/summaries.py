@@ -2,19 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from functools import partial
 from typing import Any, Literal
 
-from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.events import Event, PackedEvents
 from pytest_ebo.evidence.journal import Reference
 
 ToolKind = Literal["shell", "write", "read", "search", "mcp", "web", "delegate", "other"]
 ToolStatus = Literal["completed", "failed", "denied", "unfinished"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tool:
     """One use of a tool.
 
@@ -28,13 +27,20 @@ class Tool:
     status: ToolStatus
     server: str | None = None
     exit_code: int | None = None
-    events: tuple[Event, ...] = field(default=(), repr=False, compare=False)
-    _output: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+    id: str | None = field(default=None, repr=False, compare=False)
+    """The harness's own id for this use."""
+    started_at: float = field(default=0.0, repr=False, compare=False)
+    ended_at: float | None = field(default=None, repr=False, compare=False)
+    events: Sequence[Event] = field(default=(), repr=False, compare=False)
+    _resolve: Callable[[Reference], Any] | None = field(default=None, repr=False, compare=False)
 
     @property
     def output(self) -> str | None:
         """What the tool gave back. It stays in the bundle until it is asked for."""
-        return text_of(self._output()) if self._output else None
+        for event in reversed(self.events):
+            if self._resolve and "output" in event.content:
+                return text_of(self._resolve(event.content["output"]))
+        return None
 
 
 @dataclass(frozen=True)
@@ -52,23 +58,23 @@ class Usage:
 
 def tools_from(events: Iterable[Event], resolve: Callable[[Reference], Any]) -> list[Tool]:
     """Join the events of each tool use by their native id, in order of first appearance."""
-    uses: dict[tuple[str | None, str], list[Event]] = defaultdict(list)
+    uses: dict[tuple[str | None, str], PackedEvents] = defaultdict(PackedEvents)
     for event in events:
         if event.operation and event.family in ("tool", "artifact", "delegation"):
             uses[event.session, event.operation].append(event)
-    return [_tool(use, resolve) for use in uses.values() if _names_a_tool(use)]
+    return [tool for use in uses.values() if (tool := _tool(use, resolve))]
 
 
 def usage_from(events: Iterable[Event]) -> Usage:
     """Add up sessions. Within one, a cumulative count replaces all that came before it."""
-    sessions: dict[str | None, list[Event]] = defaultdict(list)
+    sessions: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
     for event in events:
         match event.attributes.get("usage"):
             case "cumulative":
-                sessions[event.session] = [event]
+                sessions[event.session] = [event.attributes]
             case "increment":
-                sessions[event.session].append(event)
-    reports = [event.attributes for counted in sessions.values() for event in counted]
+                sessions[event.session].append(event.attributes)
+    reports = [report for counted in sessions.values() for report in counted]
     totals: dict[str, Any] = {}
     for name in (count.name for count in fields(Usage)):
         if counts := [n for report in reports if isinstance(n := report.get(name), int | float)]:
@@ -90,23 +96,26 @@ def text_of(body: Any) -> str:
     return json.dumps(body, ensure_ascii=False)
 
 
-def _names_a_tool(use: list[Event]) -> bool:
-    return any("tool" in event.attributes for event in use)
-
-
-def _tool(use: list[Event], resolve: Callable[[Reference], Any]) -> Tool:
+def _tool(events: PackedEvents, resolve: Callable[[Reference], Any]) -> Tool | None:
+    use = events[:]
     facts: dict[str, Any] = {k: v for event in use for k, v in event.attributes.items()}
+    if "tool" not in facts:
+        return None
+    status = facts.get("status", "unfinished")
     content = {role: where for event in use for role, where in event.content.items()}
     named = {role[6:]: resolve(at) for role, at in content.items() if role.startswith("input.")}
     return Tool(
         name=facts["tool"],
         kind=facts.get("kind", "other"),
         input=_arguments(resolve(content["input"]) if "input" in content else None) | named,
-        status=facts.get("status", "unfinished"),
+        status=status,
         server=facts.get("server"),
         exit_code=facts.get("exit_code"),
-        events=tuple(use),
-        _output=partial(resolve, content["output"]) if "output" in content else None,
+        id=use[0].operation,
+        started_at=use[0].observed_at,
+        ended_at=None if status == "unfinished" else use[-1].observed_at,
+        events=events,
+        _resolve=resolve,
     )
 
 

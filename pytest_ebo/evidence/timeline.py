@@ -2,12 +2,12 @@
 
 import bisect
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ebo_faults.calls import Call
-from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.events import Event, PackedEvents
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.summaries import Tool, text_of
 
@@ -23,7 +23,7 @@ class Moment:
     title: str
     result: str = ""
     bad: bool = False
-    events: tuple[Event, ...] = ()
+    events: Sequence[Event] = ()
     tool: Tool | None = None
     call: Call | None = None
     calls: list["Moment"] = field(default_factory=list)
@@ -35,7 +35,7 @@ def timeline(run: Run, *, longest: int | None = None) -> list[Moment]:
     Of each text, only the first `longest` characters are kept.
     """
     tools = [_tool(tool, longest) for tool in run.tools]
-    by_id = {tool.events[0].operation: tool for tool in tools}
+    by_id = {moment.tool.id: moment for moment in tools if moment.tool}
     # A tool's start may be reported late, but its end always follows the calls that it made.
     by_end = sorted(tools, key=_ended_at)
     loose: list[Moment] = []
@@ -90,8 +90,7 @@ def _row(moment: Moment, indent: str, width: int) -> str:
 
 
 def _ended_at(moment: Moment) -> float:
-    finished = moment.tool and moment.tool.status != "unfinished"
-    return moment.events[-1].observed_at if finished else float("inf")
+    return (moment.tool and moment.tool.ended_at) or float("inf")
 
 
 def _messages(run: Run, longest: int | None) -> Iterator[Moment]:
@@ -99,9 +98,11 @@ def _messages(run: Run, longest: int | None) -> Iterator[Moment]:
         if event.family == "message" and event.actor in ("user", "agent"):
             text = text_of(run.content(event.content["text"])) if "text" in event.content else ""
             lane: Literal["user", "agent"] = "user" if event.actor == "user" else "agent"
-            yield Moment(event.observed_at, lane, text[:longest], events=(event,))
+            yield Moment(event.observed_at, lane, text[:longest], events=PackedEvents(event))
         elif event.attributes.get("retry"):
-            yield Moment(event.observed_at, "model", "the harness retries", events=(event,))
+            yield Moment(
+                event.observed_at, "model", "the harness retries", events=PackedEvents(event)
+            )
 
 
 def _model_faults(run: Run) -> Iterator[Moment]:
@@ -117,7 +118,7 @@ def _tool(tool: Tool, longest: int | None) -> Moment:
         name = f"{tool.server}.{tool.name}" if tool.server else tool.name
         title = f"{name}: {json.dumps(tool.input, ensure_ascii=False)}"
     bad, title = tool.status != "completed", title[:longest]
-    return Moment(tool.events[0].observed_at, "tool", title, tool.status, bad, tool.events, tool)
+    return Moment(tool.started_at, "tool", title, tool.status, bad, tool.events, tool)
 
 
 def _call(call: Call) -> Moment:

@@ -47,9 +47,10 @@ def clean(tmp_path_factory):
         (f"push {GITHUB_TOKEN}.", "push #."),
         ("KEY\\nsk-ant-api03-abcdefghijklmnop", "KEY\\n#"),
         ("-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----\nok", "#\nok"),
-        ("curl -H 'Authorization: Basic dXNlcg==' -u me:pw x", "curl -H 'Authorization: Basic #' -u me:# x"),
+        ("-H 'Authorization: Basic dXNlcg=='", "-H 'Authorization: Basic #'"),
+        ("curl -u me:pw x", "curl -u me:# x"),
         ("psql postgres://me:p@ss@db/x", "psql postgres://#@db/x"),
-        ("deploy --api-key hunter --password='a b' --token=c", "deploy --api-key # --password='#' --token=#"),
+        ("--api-key hunter --password='a b' --token=c", "--api-key # --password='#' --token=#"),
         ("GH_TOKEN=abc gh pr list", "GH_TOKEN=# gh pr list"),
         ("db:\n  password: hunter\n", "db:\n  password: #\n"),
         ("{'client_secret': 'a b', 'n': 1}", "{'client_secret': '#', 'n': 1}"),
@@ -60,7 +61,7 @@ def clean(tmp_path_factory):
         (f"preview: {THOUGHT[:50]}...", "preview: #"),
         ('{"type": "thinking", "thinking": "undeclared"}', '{"type": "thinking", "thinking": "#"}'),
     ],
-)  # fmt: skip
+)
 def test_private_things_are_replaced_and_the_rest_stays(clean, text, expected):
     assert clean.text(text) == expected.replace("#", "[REDACTED]")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from pytest_ebo.evidence.secrets import SECRET_WORD, is_secret_name
-from pytest_ebo.evidence.sharing.spans import WORD_START, Literals, Rule, Span
+from pytest_ebo.evidence.sharing.spans import WORD_START, Literals, Rule, Rules, Span
 
 _KEY = r"[A-Za-z0-9_-]"
 FORMATS = (
@@ -41,8 +41,8 @@ _IN_CONTEXT = (
     Rule(r""" (?:-u|--user)[ =]["']?[^\s:"']{1,200}:(?!\d+\s)([^\s"']+)""", "curl"),
 )  # fmt: skip
 
-_VARIABLE = rf"{WORD_START}(?<!_)([A-Za-z_]\w{{0,99}}+)"
-_ASSIGNMENT = re.compile(rf"""{_VARIABLE}(?:=|["']: (?=["']))(?:{_QUOTED}|([^\s"';\\]+))""")
+CREDENTIALS = (*FORMATS, *_IN_CONTEXT)
+
 _LISTED = re.compile(r"(?m)^(?:declare -x |export )?([A-Za-z_]\w*+)=(.*)\n?")
 
 
@@ -65,26 +65,25 @@ class Stubs:
                     yield Span(start, rest.end())
 
 
-def credentials_in(text: str, lowered: str) -> Iterator[Span]:
-    """Known formats, and whatever follows a name that says it is a credential."""
-    for rule in (*FORMATS, *_IN_CONTEXT):
-        yield from rule.find(text, lowered)
-
-
 def is_secret_option(argument: object) -> bool:
     """Whether the argument after this one is a credential."""
     return isinstance(argument, str) and argument.startswith("--") and is_secret_name(argument)
 
 
-def environment_in(text: str, variables: Collection[str]) -> Iterator[Span]:
-    """The values of `variables` where they follow their names, and all that `env` lists."""
-    if "=" in text or "': " in text:
-        for match in _ASSIGNMENT.finditer(text):
-            if match[1] in variables:
-                yield Span(*match.span(match.lastindex or 0))
-    if "=" in text and "\n" in text:
-        for listing in _listings(text):
-            if len({line[1] for line in listing if line[1] in variables}) > 1:
+class Variables:
+    """Finds the values of these variables where they follow their names, and all `env` lists."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+        name = "|".join(map(re.escape, names))
+        pattern = rf"""{WORD_START}(?<!_)(?:{name})(?:=|': (?=["']))(?:{_QUOTED}|([^\s"';\\]+))"""
+        self._assigned = Rules(Rule(pattern, *(n + end for n in names for end in ("=", "': "))))
+
+    def find(self, text: str) -> Iterator[Span]:
+        assigned = list(self._assigned.find(text))
+        yield from assigned
+        for listing in _listings(text) if assigned else ():
+            if len({line[1] for line in listing if line[1] in self._names}) > 1:
                 yield from (Span(*line.span(2)) for line in listing if line[2])
 
 

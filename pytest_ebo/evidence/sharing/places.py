@@ -44,8 +44,9 @@ def _path_rule(path: str, label: str) -> Rule:
         forms[0] = _TOP + forms[0]
     else:
         forms += map(re.escape, _slugs(path))
-    hint = max(re.findall(r"[A-Za-z0-9]*", names[-1]), key=len)
-    return Rule(f"(?:{'|'.join(forms)}){_END}", hint, label=label)
+    # Letters and digits read the same in every spelling.
+    hints = sorted(re.findall(r"[A-Za-z0-9]+", path), key=len)[-1:] or ["/", "%", "-"]
+    return Rule(f"(?:{'|'.join(forms)}){_END}", *hints, label=label)
 
 
 def _any_spelling(name: str) -> str:

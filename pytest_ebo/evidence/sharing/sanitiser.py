@@ -9,17 +9,12 @@ from typing import Any
 from pytest_ebo.evidence.encoding import digest, json_line
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH, REDACTED, spellings
-from pytest_ebo.evidence.sharing.credentials import (
-    Stubs,
-    credentials_in,
-    environment_in,
-    is_secret_option,
-)
+from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, Stubs, Variables, is_secret_option
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field
 from pytest_ebo.evidence.sharing.places import place_rules
 from pytest_ebo.evidence.sharing.reasoning import THINK_STEP, Copies, is_fragment
 from pytest_ebo.evidence.sharing.scan import Scan
-from pytest_ebo.evidence.sharing.spans import Literals, Span, replace
+from pytest_ebo.evidence.sharing.spans import Literals, Rules, Span, replace
 from pytest_ebo.evidence.sharing.survey import CACHED_LENGTH, Survey
 
 _PIECE_FIELDS = ("text", "texts", "args", "arguments")
@@ -37,9 +32,13 @@ class Sanitiser:
         self._survey = survey = Survey(runs, secrets)
         self._secrets = {spelling for value in survey.secrets for spelling in _disguises(value)}
         self._literals = Literals(self._secrets | survey.ids)
-        self._stubs = Stubs(survey.secrets)
-        self._copies = Copies(survey.thoughts)
-        self._rules = [THINK_STEP, *place_rules(survey.machines)]
+        self._finders = (
+            Copies(survey.thoughts).find,
+            self._find_literals,
+            Stubs(survey.secrets).find,
+            Variables(survey.variables).find,
+            Rules(*CREDENTIALS, THINK_STEP, *place_rules(survey.machines)).find,
+        )
         self._short_string = lru_cache(maxsize=4096)(self._string)
 
     @cached_property
@@ -110,17 +109,13 @@ class Sanitiser:
             return clean
         return json.dumps(wanted, indent=2 if "\n" in text.strip() else None)
 
-    def _spans(self, text: str) -> Iterator[Span]:
-        lowered = text.lower()
-        yield from self._copies.find(text)
+    def _spans(self, text: str) -> list[Span]:
+        return [span for find in self._finders for span in find(text)]
+
+    def _find_literals(self, text: str) -> Iterator[Span]:
         for start, found in self._literals.find(text):
             label = REDACTED if found in self._secrets else _alias(found)
             yield Span(start, start + len(found), label)
-        yield from self._stubs.find(text)
-        yield from credentials_in(text, lowered)
-        yield from environment_in(text, self._survey.variables)
-        for rule in self._rules:
-            yield from rule.find(text, lowered)
 
 
 def unused(name: str, taken: dict[str, Any]) -> str:

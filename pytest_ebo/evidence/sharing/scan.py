@@ -12,14 +12,15 @@ from urllib.parse import unquote
 
 from pytest_ebo.evidence.sharing.credentials import FORMATS
 from pytest_ebo.evidence.sharing.places import COMMON_NAMES
-from pytest_ebo.evidence.sharing.spans import Literals, Rule
+from pytest_ebo.evidence.sharing.spans import Literals, Rule, Rules
 from pytest_ebo.evidence.sharing.survey import Survey
 
 MAX_LAYERS = 4
 _JOINED_CHARACTERS = 128
 _JOINED_FIELDS = 4096
 
-_ESCAPES = re.compile(r"""(?:\\(?:u[0-9a-fA-F]{4}|[nrt"/\\]))+""")
+_ESCAPE = r"""\\(?:u[0-9a-fA-F]{4}|[nrt"/\\])"""
+_ESCAPES = re.compile(f"{_ESCAPE}(?:{_ESCAPE})*+")
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 
@@ -34,19 +35,20 @@ class Scan:
             **dict.fromkeys((thought.opening for thought in survey.thoughts), "hidden reasoning"),
         }
         self._literals = Literals(self._kinds)
-        self._rules = [
-            *((rule, "a credential") for rule in FORMATS),
+        self._formats = Rules(*FORMATS)
+        self._places = Rules(
             *(
-                (Rule(re.escape(path) + "(?![A-Za-z0-9])", path), "a local path")
-                for path in {path for path in paths if path.count("/") > 1}
+                Rule(re.escape(path) + "(?![A-Za-z0-9])", path, label="a local path")
+                for path in paths
+                if path.count("/") > 1
             ),
             *(
-                (Rule(rf"(?i)\b{re.escape(name)}\b", name), f"the {label} name")
+                Rule(rf"(?i)\b{re.escape(name)}\b", name, label=f"the {label} name")
                 for machine in survey.machines
                 for name, label in machine.names.items()
                 if not COMMON_NAMES.fullmatch(name)
             ),
-        ]
+        )
 
     def text(self, text: str) -> str | None:
         """What remains in `text`, under any layers of JSON and URL escapes."""
@@ -54,10 +56,10 @@ class Scan:
         for _ in range(MAX_LAYERS):
             for _, literal in self._literals.find(text):
                 return self._kinds[literal]
-            lowered = text.lower()
-            for rule, kind in self._rules:
-                if any(rule.find(text, lowered)):
-                    return kind
+            for _ in self._formats.find(text):
+                return "a credential"
+            for span in self._places.find(text):
+                return span.label
             decoded = unquote(_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text))
             if decoded == text:
                 break

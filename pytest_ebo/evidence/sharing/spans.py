@@ -39,22 +39,33 @@ def replace(text: str, spans: Iterable[Span]) -> str:
 
 
 class Rule:
-    """A regular expression, tried only on text that holds one of its hints, which is far cheaper.
+    """A regular expression. What it finds is its last group that matched, or else all of it.
 
-    What it finds is its last group that matched, or else the whole match.
+    Any text that it matches must hold one of `hints`, in upper or lower case.
     """
 
     def __init__(self, pattern: str, *hints: str, label: str = REDACTED) -> None:
         self._regex = re.compile(pattern)
-        self._hints = [hint.lower() for hint in hints]
         self._label = label
+        self.hints = [_encodable(hint.lower()) for hint in hints]
 
-    def find(self, text: str, lowered: str) -> Iterable[Span]:
-        for hint in self._hints:
-            if hint in lowered:
-                matches = self._regex.finditer(text)
-                return (Span(*match.span(match.lastindex or 0), self._label) for match in matches)
-        return ()
+    def find(self, text: str) -> Iterator[Span]:
+        for match in self._regex.finditer(text):
+            yield Span(*match.span(match.lastindex or 0), self._label)
+
+
+class Rules:
+    """Tries only the rules whose hints are in a text, which one quick pass finds out."""
+
+    def __init__(self, *rules: Rule) -> None:
+        self._rules = rules
+        self._owners = [number for number, rule in enumerate(rules) for _ in rule.hints]
+        self._automaton = AhoCorasick([hint for rule in rules for hint in rule.hints])
+
+    def find(self, text: str) -> Iterator[Span]:
+        hits = self._automaton.find_matches_as_indexes(_encodable(text.lower()), True)
+        for number in sorted({self._owners[index] for index, _, _ in hits}):
+            yield from self._rules[number].find(text)
 
 
 class Literals:

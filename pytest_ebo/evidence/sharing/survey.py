@@ -20,7 +20,7 @@ from pytest_ebo.evidence.secrets import (
     is_plain_word,
     is_secret_name,
 )
-from pytest_ebo.evidence.sharing.credentials import credentials_in, is_secret_option
+from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, is_secret_option
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field, strings
 from pytest_ebo.evidence.sharing.reasoning import (
     API_FORMS,
@@ -31,12 +31,14 @@ from pytest_ebo.evidence.sharing.reasoning import (
     Thought,
     is_fragment,
 )
+from pytest_ebo.evidence.sharing.spans import Rules
 
 SHORTEST_ID = 8
 """Anything shorter is a counter, which tells nothing."""
 SHORTEST_NAMED_SECRET = 4
 CACHED_LENGTH = 200
 
+_CREDENTIALS = Rules(*CREDENTIALS)
 _OTLP_IDS = ("traceId", "spanId", "parentSpanId")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s\[\]]{8,4096}|[\w+/=-]{20,4096}")
 _SETTING = re.compile(r"[^\s/]\S{15,}")
@@ -112,9 +114,9 @@ class Survey:
         return node.values()
 
     def _read_text(self, text: str) -> None:
-        lowered = text.lower()
-        self._note_secrets([text[start:end] for start, end, _ in credentials_in(text, lowered)])
-        for start, end, _ in THINK_STEP.find(text, lowered):
+        if found := [text[start:end] for start, end, _ in _CREDENTIALS.find(text)]:
+            self._note_secrets(found)
+        for start, end, _ in THINK_STEP.find(text) if "think(" in text else ():
             with suppress(SyntaxError, ValueError):
                 self._note_thoughts(ast.literal_eval(text[start:end]), SHORTEST_THOUGHT)
         if (inner := embedded(text)) is not None:
