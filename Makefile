@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCH := $(VENV)-bench
 
-.PHONY: demo test lint test-system
+.PHONY: bench demo test lint test-system
 
 demo: $(VENV)/.demo
 	$(BIN)/pytest examples/test_flaky_cli.py --ebo-harness=claude -v
@@ -19,6 +20,12 @@ lint: $(VENV)/.dev
 test-system: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m system
 
+# The package is measured as users get it: installed from a wheel, with its byte code cached.
+bench: $(BENCH)/.ready
+	$(BENCH)/full/bin/pip install --quiet --no-deps --force-reinstall .
+	$(BENCH)/bare/bin/pip install --quiet --no-deps --force-reinstall .
+	$(BENCH)/full/bin/python -m benchmarks --bare-python $(BENCH)/bare/bin/python $(ROWS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet "pip>=25.1"
@@ -33,4 +40,12 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[all]" --group dev
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/codex-0.153.4 openai-codex-cli-bin==0.153.4
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/harbor --no-deps --ignore-requires-python harbor==0.26.0
+	touch $@
+
+$(BENCH)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(BENCH)/full
+	$(PYTHON) -m venv $(BENCH)/bare
+	$(BENCH)/full/bin/pip install --quiet "pip>=25.1"
+	$(BENCH)/full/bin/pip install --quiet ".[claude,codex,xdist]" --group bench
+	$(BENCH)/bare/bin/pip install --quiet .
 	touch $@
