@@ -17,8 +17,8 @@ from pytest_ebo.harnesses.deepseek import DeepSeek, install, patches, rows
 PATH = Path(__file__).parents[2] / f"contracts/deepseek-{install.VERSION}/contract.json"
 METHODS = "start", "initialize", "session_prompt", "subscribe_notifications", "request", "close"
 ROWS = (
-    *(*rows.STOCK, *rows.TELEMETRY, *rows.OUTBOUND, *rows.INTERACTIVE),
-    *("agent-instructions", "fs-observation-policy", "sandbox-policy", "skill-filesystem"),
+    *(*rows.STOCK, *rows.TELEMETRY, *rows.OUTBOUND, *rows.INTERACTIVE, *rows.UNSCRIPTED),
+    *("agent-instructions", "sandbox-policy", "skill-filesystem"),
 )
 
 

@@ -1,14 +1,14 @@
 """One long run on the real runtime, and what its bundle holds."""
 
-import json
 from pathlib import Path
 
 import pytest
 
 from ebo_faults import fail, hang, ok
 from pytest_ebo import http_error, mcp, native, say, shell, think, write
+from pytest_ebo.bundles import verify_bundle
+from pytest_ebo.evidence.sharing import export
 from pytest_ebo.harnesses.deepseek.install import cache_directory
-from pytest_ebo.harnesses.deepseek.profile import PROFILE
 from tests.deepseek.support import endings, everything, payloads
 from tests.support import agent_for
 
@@ -65,7 +65,7 @@ def tools(run):
 
 
 def test_a_run_that_leaves_a_command_and_a_server_running_is_qualified(run):
-    assert (run.terminal, run.gaps) == ("completed", [])
+    assert (run.terminal, run.gaps, verify_bundle(run.path)) == ("completed", [], [])
     assert payloads(run, "closed") == [{"signal": None, "status": 0}]
 
 
@@ -168,15 +168,10 @@ def test_the_composition_is_the_first_record(run):
     assert composition == run.report.effective["composition"]
 
 
-@pytest.mark.parametrize("journal", ["session", "log"])
-def test_the_profile_names_every_form_of_hidden_reasoning(run, journal):
-    def strip(found):
-        for form in PROFILE.hidden:
-            if form.where.items() <= found.items():
-                found = {key: value for key, value in found.items() if key not in form.remove}
-        return found
+def test_an_export_holds_no_hidden_reasoning_and_no_native_session_id(run, tmp_path):
+    shared = everything(export(run, tmp_path / "shared"))
 
-    text = json.dumps([record.payload for record in run.records(journal)])
-
-    assert THOUGHT in text
-    assert THOUGHT not in json.dumps(json.loads(text, object_hook=strip))
+    for private in (THOUGHT, run.report.sessions[0]):
+        assert private in (run.path / "session.jsonl").read_text()
+        assert private in (run.path / "log.jsonl").read_text()
+        assert private.encode() not in shared

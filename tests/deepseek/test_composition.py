@@ -186,6 +186,7 @@ ROWS = {"on": {"name": "plugin"}, "off": {"name": "other", "disabled": True}}
     ("text", "message"),
     [
         ("- id: on\n\n- id: on\n  disable: true", r":3: .* key 'disable'; did you mean 'disabled'"),
+        ("- id: on\n  disabled:", ":1: this entry changes nothing"),
         ("- disabled: true", ":1: an entry needs an `id`"),
         ("- {id: on, name: another}", "a patch cannot change that"),
         ("- {id: off, config: {}}", "add `disabled: false`"),

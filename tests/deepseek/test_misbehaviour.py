@@ -39,6 +39,7 @@ def test_contaminated_stdout_fails_and_keeps_what_came_before(perform, flaw, cod
     assert (run.terminal, run.qualification) == ("failed", "unqualified")
     assert "stdout" in run.reason
     assert code in gap_codes(run)
+    assert payloads(run, "stderr") == [{"text": "loading with [REDACTED]\n"}]
     (kept,) = (record.raw for record in run.records() if record.kind == "malformed")
     assert kept.encode(errors="surrogateescape") == flaw
     assert len(payloads(run, "agent/inbox/spliced")) == 2

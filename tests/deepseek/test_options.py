@@ -7,6 +7,7 @@ import pytest
 
 from ebo_faults import fail, hang, ok
 from pytest_ebo import cut, http_error, mcp, native, say, shell
+from pytest_ebo.bundles import verify_bundle
 from pytest_ebo.errors import SetupError
 from tests.deepseek.support import endings, everything, payloads
 from tests.model.upstream import KEY, open_gate, upstream
@@ -105,6 +106,7 @@ def test_live_the_key_stays_in_the_relay_and_a_subagent_is_waited_for(agent, mon
         run = agent.run("Delegate.", sandbox=False)
 
     root, child = run.report.sessions
+    assert verify_bundle(run.path) == []
     assert (run.model_source, run.gaps, run.text) == ("live", [], "Parent.")
     assert [(tool.kind, tool.events[0].session) for tool in run.tools] == [
         ("delegate", root),

@@ -1,10 +1,14 @@
+"""One bounded task for a real model. It runs only behind EBO_LIVE_DEEPSEEK_CAPTURE_SMOKE=1."""
+
 import pytest
 
 
 @pytest.mark.live
 @pytest.mark.harness("deepseek")
 def test_a_real_model_writes_a_file(agent):
-    run = agent.run("Write the word done to result.txt, and nothing else.", max_turns=6)
+    run = agent.run(
+        "Write the word done to result.txt, and nothing else.", max_turns=8, timeout=180
+    )
 
     assert run.read("result.txt").strip() == "done"
     assert run.gaps == []

@@ -30,6 +30,7 @@ class DeepSeek(Harness):
     profile = PROFILE
     records = (Composition, Limits)
     volatile = VOLATILE
+    limits_turns = False
     credentials = "DEEPSEEK_API_KEY"
 
     def runtime(self, config: Config) -> Runtime:

@@ -58,8 +58,12 @@ class Client:
 
     async def initialize(self) -> None:
         launch = self._launch
-        route = {"provider": launch.composition.provider, "model": launch.model}
-        initialize = partial(self._official.initialize, cwd=str(launch.workspace), **route)
+        initialize = partial(
+            self._official.initialize,
+            cwd=str(launch.workspace),
+            provider=launch.composition.provider,
+            model=launch.model,
+        )
         response = await self._call("initialize", initialize)
         self._journal.observe("initialize", response.model_dump(), "runtime")
 

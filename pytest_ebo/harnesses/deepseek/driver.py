@@ -67,6 +67,15 @@ def _require_plugins(notes: Notes) -> None:
         raise SetupError(f"the DeepSeek runtime could not mount its composition:\n{warning}")
 
 
+def _require_sandbox(type: str, data: Any) -> None:
+    """The runtime would refuse every command, and still call the turn completed."""
+    if type == "tool/result" and data.get("error", {}).get("code") == SANDBOX_UNAVAILABLE:
+        raise SetupError(
+            "DeepSeek has no usable sandbox here. Install bubblewrap, or pass sandbox=False to "
+            f"run commands with your own permissions.\n{text_of(data['message'])}"
+        )
+
+
 class _Conversation:
     """The root session, followed through the runtime's notifications."""
 
@@ -76,7 +85,6 @@ class _Conversation:
         self._root = str(uuid.uuid4())
         self._unlisted_skills = {skill.name for skill in attempt.skills}
         self._reason: Mapping[str, Any] | None = None
-        self._steps = 0
 
     async def run(self) -> Terminal:
         attempt = self._attempt
@@ -120,23 +128,12 @@ class _Conversation:
             case "subagent.started", {"childSessionId": str(child)}:
                 self._attempt.sessions.append(child)
             case "session.event", {"sessionId": session, "event": {"type": type, "data": data}}:
-                self._notice(type, data)
+                _require_sandbox(type, data)
                 if session == self._root:
-                    self._notice_in_root(type, data)
+                    self._notice(type, data)
         return frame
 
     def _notice(self, type: str, data: Any) -> None:
-        match type, data:
-            case "step/start", _:
-                self._steps += 1
-            case "tool/result", {"error": {"code": code}} if code == SANDBOX_UNAVAILABLE:
-                raise SetupError(
-                    "DeepSeek has no usable sandbox here. Install bubblewrap, or pass "
-                    "sandbox=False to run commands with your own permissions.\n"
-                    + text_of(data["message"])
-                )
-
-    def _notice_in_root(self, type: str, data: Any) -> None:
         attempt = self._attempt
         match type, data:
             case "turn/end", {"reason": reason}:
@@ -159,14 +156,11 @@ class _Conversation:
 
     def _outcome(self) -> Terminal:
         """Idle follows a failure too, so the last `turn/end` decides."""
-        limit = self._attempt.request.max_turns
         match self._reason:
             case None:
                 raise HarnessError("the runtime went idle without ending a turn")
             case {"kind": "completed"}:
                 return Terminal.completed()
-            case {"kind": "blocked"} if limit and self._steps >= limit:
-                return Terminal.stopped("budget", f"reached max_turns={limit}")
             case {"kind": "blocked"}:
                 return Terminal.stopped("policy", "a plugin blocked the turn")
             case {"kind": "max-tokens"}:

@@ -103,6 +103,8 @@ def _problems(entry: CommentedMap, known: Mapping[str, Any], composed: Rows) -> 
         yield f"the row {id!r} is not a group; leave the `id` out"
     elif entry.get("name", known[id]) != known[id]:
         yield f"the row {id!r} is {known[id]}, and a patch cannot change that"
+    elif all(key in ("id", "name") or (key, entry[key]) == ("disabled", None) for key in entry):
+        yield f"this entry changes nothing in the row {id!r}"
     elif "config" in entry and "disabled" not in entry and composed[id].get("disabled") is True:
         yield f"the row {id!r} is off, so its config does nothing; add `disabled: false`"
 

@@ -19,7 +19,6 @@ UNCONFINED = "danger-full-access"
 LOG_PLUGIN = "@deepseek-ai/dsh-session-persistence-jsonl"
 MODEL_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"
 MCP_PLUGIN = "@deepseek-ai/dsh-mcp-client"
-MAX_TURNS_PLUGIN = Path(__file__).with_name("max_turns.mjs")
 
 STOCK: Rows = {
     "llm-pi-ai": {"name": MODEL_PLUGIN},
@@ -40,13 +39,15 @@ INTERACTIVE = (
     *("plugin-manager", "config-editor", "settings", "typert-loader", "typert-gateway"),
     *("remote-access", "command-feedback", "command-goal", "command-compact"),
 )
+# One would demand a `read` before a `write` step; the other would take a step for its summary.
+UNSCRIPTED = ("fs-observation-policy", "compaction-basic")
 
 
 def defaults(attempt: Attempt, workspace: Path) -> list[Row]:
     """What a composition may change. A row that its profile lacks is ignored."""
     off = [*OUTBOUND, *INTERACTIVE, *(() if attempt.otlp_url else TELEMETRY)]
     if attempt.route.kind == "script":
-        off.append("fs-observation-policy")  # A `write` step needs no `read` before it.
+        off += UNSCRIPTED
     skills = [attempt.shared / "skills"] if attempt.skills else []
     if attempt.request.project_config:
         skills += [workspace / ".dsh/skills", workspace / ".agents/skills"]
@@ -63,19 +64,15 @@ def defaults(attempt: Attempt, workspace: Path) -> list[Row]:
 
 
 def wiring(attempt: Attempt, rows: Rows, provider: str, model: str, setup: Path) -> list[Row]:
-    """What the capture depends on: the model endpoint, the log, the mocks and the limits."""
+    """What the capture depends on: the model endpoint, the log and the mocks."""
     if attempt.sandbox and not _confines_commands(rows):
         raise SetupError("this composition has no sandbox for commands; pass sandbox=False")
     log = {"root": str(log_directory(attempt)), "compression": "none"}
     route = _route(attempt, _config(rows, MODEL_PLUGIN).get("providers", {}).get(provider), model)
-    added = list(_mcp_rows(attempt))
-    if limit := attempt.request.max_turns:
-        name = MAX_TURNS_PLUGIN.as_uri()
-        added.append({"id": "ebo-max-turns", "name": name, "config": {"maxTurns": limit}})
     patch = [
         _configure(rows, MODEL_PLUGIN, {"providers": {provider: route}}),
         _configure(rows, LOG_PLUGIN, log),
-        {"insert": added},
+        {"insert": list(_mcp_rows(attempt))},
     ]
     if terminal := rows.get("terminal-bash"):
         # An interactive shell reads no BASH_ENV, and would sit out the grace after SIGTERM.
