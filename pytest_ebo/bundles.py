@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_ebo.errors import BundleError, Problem
+from pytest_ebo.errors import BrokenFile, BundleError, Problem
 from pytest_ebo.evidence.manifest import MANIFEST
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.verify import verify
@@ -40,13 +40,13 @@ def open_bundle(path: str | os.PathLike[str]) -> Run:
 def verify_bundle(path: str | os.PathLike[str]) -> list[Problem]:
     """What is wrong with the bundle in the directory `path`; nothing, if it is whole."""
     try:
-        run = open_bundle(path)
+        return verify(open_bundle(path))
+    except BrokenFile as error:
+        return [error.within(Path(path))]
     except BundleError as error:
-        manifest = Path(path, MANIFEST)
-        if not manifest.is_file():
+        if not Path(path, MANIFEST).is_file():
             raise
-        return [Problem(MANIFEST, str(error).removeprefix(f"{manifest}: "))]
-    return verify(run)
+        return [Problem(MANIFEST, str(error))]
 
 
 def _open_foreign(directory: Path) -> Run | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from pathlib import Path
 
     from pytest_ebo.evidence.run import Run
 
@@ -35,6 +37,17 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+
+
+class BrokenFile(BundleError):
+    """One file of a bundle cannot be read."""
+
+    def __init__(self, path: Path, message: str, line: int | None = None) -> None:
+        self.problem = Problem(str(path), message, line)
+        super().__init__(str(self.problem))
+
+    def within(self, bundle: Path) -> Problem:
+        return self.problem._replace(file=os.path.relpath(self.problem.file, bundle))
 
 
 class ExportRefused(BundleError):

@@ -57,7 +57,7 @@ def _lines(run: Run) -> Iterator[str]:
     usage = asdict(run.usage).items()
     sections = {
         "changes": changes,
-        "usage": [f"{name.replace('_', ' ')}: {n}" for name, n in usage if n is not None],
+        "usage": [f"{k.replace('_', ' ')}: {round(n, 6):,}" for k, n in usage if n is not None],
         "gaps": [str(gap) for gap in run.gaps],
     }
     for title, entries in sections.items():

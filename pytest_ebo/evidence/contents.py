@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pytest_ebo.errors import BundleError
+from pytest_ebo.errors import BrokenFile
 from pytest_ebo.evidence.encoding import digest
 
 CONTENTS = "workspace/contents.zip"
@@ -41,7 +41,7 @@ class Contents:
                     for member in archive.infolist()
                 }
         except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-            raise BundleError(f"{path}: {error}") from None
+            raise BrokenFile(path, str(error)) from None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._spans)
@@ -56,5 +56,5 @@ class Contents:
             archive.seek(max(offset, 0) + _HEADER_BYTES)
             content = archive.read(min(size, self._path.stat().st_size))
         if digest(content) != name:
-            raise BundleError(f"{self._path} does not hold the content {name}")
+            raise BrokenFile(self._path, f"does not hold the content {name}")
         return content

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_ebo.errors import BundleError
+from pytest_ebo.errors import BrokenFile
 from pytest_ebo.evidence.encoding import Digest, Document, digest, json_line
 from pytest_ebo.evidence.secrets import Secrets
 
@@ -90,7 +90,7 @@ def read_journal(
             try:
                 yield parse(artifact, number, line)
             except MALFORMED as error:
-                raise BundleError(f"{path}:{number}: not a journal record ({error})") from None
+                raise BrokenFile(path, f"not a journal record ({error})", number) from None
 
 
 class Journal:

@@ -48,7 +48,10 @@ def _usual_paths() -> LocalPaths:
     if os.path.isabs(home := os.path.expanduser("~")):
         yield "home", home
     yield "tmp", tempfile.gettempdir()
-    yield "project", os.curdir
+    with suppress(FileNotFoundError):
+        yield "project", os.getcwd()
+    if os.path.isabs(started_in := os.environ.get("PWD", "")):  # A test may have moved since.
+        yield "project", started_in
     yield "python", sys.prefix
     yield "python", sys.base_prefix
     yield "packages", Path(__file__).parents[2]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ebo_faults.calls import Call, calls_from
 from ebo_faults.errors import unknown_name
 from ebo_faults.recovery import Recovery, judge
-from pytest_ebo.errors import BundleError
+from pytest_ebo.errors import BrokenFile, BundleError
 from pytest_ebo.evidence.contents import Contents
 from pytest_ebo.evidence.encoding import Document, resolve
 from pytest_ebo.evidence.events import Event
@@ -100,7 +100,7 @@ class Run:
                     try:
                         yield Event.from_bytes(line)
                     except ValueError as error:
-                        raise BundleError(f"{path}:{number}: {error}") from None
+                        raise BrokenFile(path, str(error), number) from None
         elif self._mapper:
             yield from (e for e in guarded(self._mapper, self.records) if isinstance(e, Event))
 
@@ -206,7 +206,7 @@ class Run:
             raise BundleError(f"{self.path} holds no {artifact} evidence{why}")
         path = self.path / self._artifacts[artifact].path
         if not (path.resolve().is_relative_to(self.path.resolve()) and path.is_file()):
-            raise BundleError(f"{path}: missing, or not a file inside the bundle")
+            raise BrokenFile(path, "missing, or not a file inside the bundle")
         return path
 
     def records(self, artifact: str = "session") -> Iterator[Record]:
@@ -225,7 +225,7 @@ class Run:
         if not (record and (record.artifact, record.line) == (artifact, number)):
             record = self._latest = self._fetch(artifact, number)
         if record is None or record.digest != reference.digest:
-            raise BundleError(f"{self.file(artifact)}:{number}: not the record that was captured")
+            raise BrokenFile(self.file(artifact), "not the record that was captured", number)
         return record
 
     def content(self, reference: Reference) -> Any:
@@ -276,6 +276,6 @@ def _load(document: type[D], path: Path) -> D:
     try:
         return document.from_bytes(path.read_bytes())
     except OSError as error:
-        raise BundleError(f"{path}: {error.strerror}") from None
+        raise BrokenFile(path, str(error.strerror)) from None
     except ValueError as error:
-        raise BundleError(f"{path}: {error}") from None
+        raise BrokenFile(path, str(error)) from None

@@ -65,6 +65,14 @@ def test_reasoning_goes_from_places_that_nobody_declared(exported):
     assert b"other thoughts" not in every_byte(run.path)
 
 
+def test_a_quotation_from_a_thought_stays_only_where_the_agent_said_it_aloud(exported):
+    draft = "for name in sorted(os.listdir(directory)): print(name, os.path.getsize(name))"
+    frames = [thought(f"{THOUGHT} Perhaps: {draft}"), {"type": "progress", "tail": draft}]
+    run = exported([*frames, said(draft)])
+    assert run.text == draft
+    assert every_byte(run.path).count(b"getsize") == 1
+
+
 def test_a_secret_that_is_named_once_goes_everywhere(exported):
     run = exported([said("Is it k9s-l33t-pw?"), *ran("login --password k9s-l33t-pw")])
     assert run.text == "Is it [REDACTED]?"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -77,7 +78,9 @@ def test_the_bundle_verifies_and_does_hold_what_was_planted(run):
 
 
 def test_no_exported_byte_holds_anything_planted(run, exported):
-    assert_nothing_private(run, every_byte(exported.path))
+    content = every_byte(exported.path)
+    assert_nothing_private(run, content)
+    assert re.findall(rb".{40}(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}|[a-z]_ebo_\d)", content) == []
 
 
 def test_the_harness_declares_every_form_of_its_reasoning(run):

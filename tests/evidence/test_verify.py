@@ -70,6 +70,7 @@ FORGERIES = {
         (lambda e: e[0].update(family="gossip"), "events.jsonl:1: not a valid Event (/family"),
         (lambda e: e[0].update(family="permission"), "'permission', which the profile says"),
         (lambda e: e[0].update(native_time=1.0), "'time', which the profile says"),
+        (lambda e: e[0].update(session="s"), "session 's', which the report does not declare"),
         (lambda e: e[0].update(native_type="call"), "differs from session line 2"),
         (lambda e: e[0]["reference"].update(line=0), "events.jsonl:1: points at session line 0"),
         (lambda e: e[0]["reference"].update(artifact="x"), "events.jsonl:1: points at x line"),

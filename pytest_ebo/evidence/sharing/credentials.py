@@ -36,7 +36,7 @@ _IN_CONTEXT = (
     Rule(rf"--[\w-]{{0,40}}{_NAME} +(?:{_QUOTED}|(?!-){_BARE})", *_HINTS),
     Rule(rf"""(?i)authorization\\*["']?[:=] *\\*["']?(?:\w+ )?{_BARE}""", "authorization"),
     Rule(r"(?i)bearer +(?=\S{0,200}?\d)([\w.~+/=-]{8,})", "bearer"),
-    Rule(r"""(?i)cookie: *([^\s"'=]+=[^\r\n"']+)""", "cookie"),
+    Rule(r"""(?i)cookie: *([^\s"'=]{1,100}=[^\r\n"']+)""", "cookie"),
     Rule(r"://([^\s/:@\"']{0,200}:[^\s/\"']{1,500})@", "://"),
     Rule(r""" (?:-u|--user)[ =]["']?[^\s:"']{1,200}:(?!\d+\s)([^\s"']+)""", "curl"),
 )  # fmt: skip

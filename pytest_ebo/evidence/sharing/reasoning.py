@@ -12,6 +12,7 @@ from pytest_ebo.evidence.sharing.spans import Literals, Rule, Span
 OPENING = 40
 """A text that repeats this many of a thought's first characters is a copy of it."""
 SHORTEST_THOUGHT = 16
+EXCERPT = 32
 _CLOSING = 20
 
 # The model APIs' own forms, which any harness may pass on, declared or not.
@@ -85,6 +86,11 @@ class Thought(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Thought":
         return cls(text[:OPENING], text[-_CLOSING:], len(text))
+
+
+def excerpts_of(text: str) -> Iterator[str]:
+    """Pieces of `text`, of which any quotation twice as long as a piece holds one."""
+    return (text[at : at + EXCERPT] for at in range(0, len(text) - EXCERPT + 1, EXCERPT))
 
 
 class Copies:

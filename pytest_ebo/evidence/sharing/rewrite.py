@@ -43,14 +43,12 @@ class Rewriter:
         self._directory = directory
         self._artifacts: list[Artifact] = []
         self._digests: dict[str, list[str]] = defaultdict(list)
-        self._mapped: set[Line] = set()
         self._pointers: dict[Line, tuple[str, ...]] = {}
         self._lost: set[tuple[Line, str]] = set()
 
     def write(self, sharing: Sharing) -> None:
         run, clean = self._run, self._clean
         for event in run.stream_events():
-            self._mapped.add(_line(event.reference))
             for body in event.content.values():
                 self._pointers[_line(body)] = (*self._pointers.get(_line(body), ()), body.pointer)
 
@@ -84,8 +82,8 @@ class Rewriter:
 
     def _record(self, record: Record) -> bytes:
         clean, where = self._clean, (record.artifact, record.line)
-        is_read = where in self._mapped or where in self._pointers or record.artifact == "calls"
-        payload = clean.data(record.payload, fragments=not is_read)
+        is_read = where in self._pointers or record.artifact == "calls"
+        payload = clean.data(record.payload, unread=not is_read)
         body = {
             "observation": {"payload": payload},
             "frame": {"raw": json.dumps(payload, separators=(",", ":"))},
@@ -127,7 +125,8 @@ class Rewriter:
         run, report = self._run, self._run.report
         if not run.manifest.seal:
             native = (a.id for a in run.manifest.artifacts if a.kind == "native")
-            unmapped = unmapped_in((r for id in native for r in run.records(id)), self._mapped)
+            mapped = {_line(event.reference) for event in run.stream_events()}
+            unmapped = unmapped_in((r for id in native for r in run.records(id)), mapped)
             report = report.model_copy(update={"unmapped": tuple(unmapped)})
         parts = json.loads(report.to_bytes())
         for part in ("gaps", "sessions", "effective", "retained_workspace", "unmapped"):

@@ -32,6 +32,7 @@ class Sanitiser:
         self._survey = survey = Survey(runs, secrets)
         self._secrets = {spelling for value in survey.secrets for spelling in _disguises(value)}
         self._literals = Literals(self._secrets | survey.ids)
+        self._excerpts = Literals(survey.excerpts)
         self._finders = (
             Copies(survey.thoughts).find,
             self._find_literals,
@@ -55,21 +56,22 @@ class Sanitiser:
         """Rewrite a string, and any JSON in it. The caller must still scan the result."""
         return self._short_string(text) if len(text) < CACHED_LENGTH else self._string(text)
 
-    def data(self, value: Any, *, fragments: bool = False) -> Any:
+    def data(self, value: Any, *, unread: bool = False) -> Any:
         """Rewrite JSON data. The caller must still scan the result.
 
-        With `fragments`, the pieces of streamed texts go too: a secret may be split between two.
+        From `unread` data, which no event points into, more can go at no loss: the pieces of
+        streamed texts, as a secret may be split between two, and any text that quotes a thought.
         """
         if isinstance(value, str):
-            return self.string(value)
+            return REDACTED if unread and any(self._excerpts.find(value)) else self.string(value)
         if isinstance(value, list):
             return [
-                REDACTED if is_secret_option(before) else self.data(item, fragments=fragments)
+                REDACTED if is_secret_option(before) else self.data(item, unread=unread)
                 for before, item in zip([None, *value], value, strict=False)
             ]
-        return self._object(value, fragments) if isinstance(value, dict) else value
+        return self._object(value, unread) if isinstance(value, dict) else value
 
-    def _object(self, node: dict[str, Any], fragments: bool) -> dict[str, Any]:
+    def _object(self, node: dict[str, Any], unread: bool) -> dict[str, Any]:
         attribute, kind = attribute_name(node), node.get("type")
         clean: dict[str, Any] = {}
         for key, value in self._survey.forms.strip(node).items():
@@ -80,11 +82,11 @@ class Sanitiser:
                 or (key == "env" and isinstance(value, dict))
                 or (key == "data" and kind in _OPAQUE_BLOCKS)
                 or (key == "value" and attribute == "body")  # A raw API body in telemetry.
-                or (fragments and _is_piece(key, value, kind))
+                or (unread and _is_piece(key, value, kind))
             ):
                 value = self._blank(value)
             else:
-                value = self.data(value, fragments=fragments)
+                value = self.data(value, unread=unread)
             clean[unused(self.string(key), clean)] = value
         return clean
 

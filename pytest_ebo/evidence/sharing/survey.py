@@ -29,6 +29,7 @@ from pytest_ebo.evidence.sharing.reasoning import (
     THINK_STEP,
     Forms,
     Thought,
+    excerpts_of,
     is_fragment,
 )
 from pytest_ebo.evidence.sharing.spans import Rules
@@ -36,10 +37,13 @@ from pytest_ebo.evidence.sharing.spans import Rules
 SHORTEST_ID = 8
 """Anything shorter is a counter, which tells nothing."""
 SHORTEST_NAMED_SECRET = 4
+MAX_EXCERPTS = 100_000
 CACHED_LENGTH = 200
 
 _CREDENTIALS = Rules(*CREDENTIALS)
 _OTLP_IDS = ("traceId", "spanId", "parentSpanId")
+_UUID = re.compile(r"[\w-]{0,20}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_API_ID = re.compile(r"(msg|resp|rs|fc|ctc|call|toolu|req|chatcmpl)[_-](?=.*\d)[\w-]+")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s\[\]]{8,4096}|[\w+/=-]{20,4096}")
 _SETTING = re.compile(r"[^\s/]\S{15,}")
 _OUR_VARIABLES = ("PYTEST_", "EBO_")
@@ -55,6 +59,7 @@ class Survey:
         self.machines = [*filter(None, (run.manifest.machine for run in runs)), Machine.here()]
         self.variables = {*os.environ, *(k for run in runs for k in run.report.environment_keys)}
         self.thoughts: set[Thought] = set()
+        self.excerpts: set[str] = set()
         self.ids: set[str] = set()
         self.secrets = set(secrets)
         if any(len(secret) < SHORTEST_NAMED_SECRET for secret in self.secrets):
@@ -65,7 +70,7 @@ class Survey:
             for name, value in os.environ.items()
             if _SETTING.fullmatch(value) and not name.startswith(_OUR_VARIABLES)
         )
-        self._id_fields = {*_OTLP_IDS, "native_id", *(f for p in profiles for f in p.id_fields)}
+        self._id_fields = {*_OTLP_IDS, *(f for p in profiles for f in p.id_fields)}
         self._read_short = lru_cache(maxsize=4096)(self._read_text)
         for run in runs:
             self._read_run(run)
@@ -105,13 +110,21 @@ class Survey:
         # A short piece of a stream is only a few words, which anyone may say again.
         shortest = OPENING if streamed else SHORTEST_THOUGHT
         node = self.forms.strip(node, lambda hidden: self._note_thoughts(hidden, shortest))
-        attribute = attribute_name(node)
-        for name, value in [(attribute, node["value"])] if attribute else node.items():
-            if name in self._id_fields and (is_native or name == "native_id"):
+        fields: Iterable[tuple[str, Any]] = node.items()
+        if attribute := attribute_name(node):
+            fields = [*fields, *((attribute, text) for text in strings(node["value"]))]
+        for name, value in fields:
+            if name == "native_id" or (is_native and self._holds_id(name, value)):
                 self._note_ids(value)
             elif is_private_field(name) and (is_secret_name(name) or "@" in str(value)):
                 self._note_secrets(value)
         return node.values()
+
+    def _holds_id(self, name: str, value: Any) -> bool:
+        """A field as common as `id` cannot be declared, so it is judged by its value."""
+        if name in self._id_fields or not isinstance(value, str):
+            return name in self._id_fields
+        return bool(_UUID.fullmatch(value) or (name[-2:].lower() == "id" and _API_ID.match(value)))
 
     def _read_text(self, text: str) -> None:
         if found := [text[start:end] for start, end, _ in _CREDENTIALS.find(text)]:
@@ -123,8 +136,11 @@ class Survey:
             self._read(inner, is_native=False, streamed=False)
 
     def _note_thoughts(self, hidden: Any, shortest: int) -> None:
-        texts = (text.strip() for text in strings(hidden, but="type"))
-        self.thoughts.update(Thought.of(text) for text in texts if len(text) >= shortest)
+        for text in map(str.strip, strings(hidden, but="type")):
+            if len(text) >= shortest:
+                self.thoughts.add(Thought.of(text))
+                room = max(0, MAX_EXCERPTS - len(self.excerpts))
+                self.excerpts.update(itertools.islice(excerpts_of(text), room))
 
     def _note_secrets(self, found: Any) -> None:
         """A credential that is seen once by its name may stand elsewhere without it."""

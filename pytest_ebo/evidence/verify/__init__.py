@@ -7,7 +7,7 @@ agree with each other. Digests show integrity, not authorship.
 import itertools
 from collections.abc import Iterable, Iterator
 
-from pytest_ebo.errors import BundleError, Problem
+from pytest_ebo.errors import BrokenFile, BundleError, Problem
 from pytest_ebo.evidence.foreign import ForeignRun
 from pytest_ebo.evidence.journal import MALFORMED
 from pytest_ebo.evidence.manifest import MANIFEST
@@ -23,22 +23,24 @@ NOT_SEALED = Problem(MANIFEST, "not sealed: the attempt was killed, or is still 
 def verify(run: Run) -> list[Problem]:
     """What is wrong with the bundle of `run`; nothing, if it is whole."""
     if isinstance(run, ForeignRun):
-        return _first_to_fail(check_files(run), check_events(run), run.problems())
+        return _first_to_fail(run, check_files(run), run.problems(), check_events(run))
     stages = check_seal(run), check_files(run), check_journals(run), check_events(run)
     if run.manifest.seal:
-        return _first_to_fail(*stages, check_claims(run))
-    return [NOT_SEALED, *_first_to_fail(*stages)]
+        return _first_to_fail(run, *stages, check_claims(run))
+    return [NOT_SEALED, *_first_to_fail(run, *stages)]
 
 
-def _first_to_fail(*stages: Iterable[Problem]) -> list[Problem]:
-    found = (list(itertools.islice(_guarded(stage), MAX_PROBLEMS)) for stage in stages)
+def _first_to_fail(run: Run, *stages: Iterable[Problem]) -> list[Problem]:
+    found = (list(itertools.islice(_guarded(run, stage), MAX_PROBLEMS)) for stage in stages)
     return next(filter(None, found), [])
 
 
-def _guarded(problems: Iterable[Problem]) -> Iterator[Problem]:
+def _guarded(run: Run, problems: Iterable[Problem]) -> Iterator[Problem]:
     try:
         yield from problems
+    except BrokenFile as error:
+        yield error.within(run.path)
     except BundleError as error:
-        yield Problem(MANIFEST, f"lists a file that cannot be read: {error}")
+        yield Problem(MANIFEST, str(error))
     except MALFORMED as error:
         yield Problem(MANIFEST, f"lists a file of an unexpected shape: {error!r}")

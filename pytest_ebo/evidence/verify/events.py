@@ -37,13 +37,14 @@ def _line_fault(number: int, line: bytes) -> str | None:
 
 
 def check_events(run: Run) -> Iterator[Problem]:
+    sessions = {None, *run.report.sessions}
     ids: set[str] = set()
     relations: list[tuple[int, str]] = []
     parents: dict[str, tuple[str]] = {}
     reached: dict[str, int] = {}
     mapped: set[tuple[str, int]] = set()
     for number, event in enumerate(run.stream_events(), 1):
-        faults = [*_against_record(run, event), *_against_profile(run, event)]
+        faults = [*_against_record(run, event), *_against_declared(run, event, sessions)]
         if event.id in ids:
             faults.append(f"repeats the id {event.id!r}")
         if event.order.value < reached.get(event.order.domain, event.order.value):
@@ -85,12 +86,14 @@ def _against_record(run: Run, event: Event) -> Iterator[str]:
             yield f"has {role!r} at {body.artifact} line {body.line}, where there is none"
 
 
-def _against_profile(run: Run, event: Event) -> Iterator[str]:
+def _against_declared(run: Run, event: Event, sessions: set[str | None]) -> Iterator[str]:
     setting = run.manifest.setting
     shown = {event.family: True, "time": event.native_time is not None, "parentage": event.parent}
     for name in filter(shown.get, shown):
         if not (setting and setting.profile.supports(name)):
             yield f"shows {name!r}, which the profile says is unsupported"
+    if run.qualification != "unqualified" and event.session not in sessions:
+        yield f"belongs to the session {event.session!r}, which the report does not declare"
 
 
 def _check_coverage(run: Run, mapped: set[tuple[str, int]]) -> Iterator[Problem]:
