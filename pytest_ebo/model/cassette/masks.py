@@ -23,12 +23,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH
 from pytest_ebo.evidence.sharing.credentials import FORMATS
-from pytest_ebo.evidence.sharing.spans import Span, replace
+from pytest_ebo.evidence.sharing.spans import Rules, Span, replace
 from pytest_ebo.model.wire.base import OWN_TURN, Json, Wire, without
 
 INSTRUCTION_ROLES = ("system", "developer")
 IGNORED = "{{ebo:ignored}}"
 
+_CREDENTIALS = Rules(*FORMATS)
 _MARK = re.compile(r"\{\{ebo:[^{}]+\}\}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -128,8 +129,7 @@ class Masks:
         return self._private.hide(_SURROGATE.sub("\ufffd", text))  # YAML holds no half character.
 
     def _hide_credentials(self, text: str) -> str:
-        lowered = text.lower()
-        found = sorted(span for rule in FORMATS for span in rule.find(text, lowered))
+        found = sorted(_CREDENTIALS.find(text))
         marks = (Span(a, b, self._private.number("secret", text[a:b])) for a, b, _ in found)
         return replace(text, marks)
 
