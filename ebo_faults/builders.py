@@ -41,7 +41,7 @@ class When(Generic[Owner]):
         if self._response.steps or self._response.then is not None:
             raise PlanError(f"{self._response} already has its steps")
         for step in steps if then is None else (*steps, then):
-            _check_step(step)
+            check_step(step)
         response = replace(self._response, steps=steps, then=then, idempotent=idempotent)
         self._draft.put(self._address, response)
         self._response = response
@@ -50,7 +50,7 @@ class When(Generic[Owner]):
     def always(self, step: StepLike, *, idempotent: bool = False) -> Owner:
         """Answer every matching call with `step`."""
         __tracebackhide__ = True
-        _check_step(step)
+        check_step(step)
         return self.sequence(then=step, idempotent=idempotent)
 
 
@@ -125,7 +125,8 @@ def _is_text_regex(value: object) -> bool:
     return isinstance(value, re.Pattern) and isinstance(value.pattern, str)
 
 
-def _check_step(step: object) -> None:
+def check_step(step: object) -> None:
+    """Refuse what is neither a step nor a function that could return one."""
     __tracebackhide__ = True
     if getattr(step, "__module__", None) == Step.__module__ and callable(step):
         raise PlanError(f"call it to make a step: {getattr(step, '__name__', step)}()")

@@ -14,7 +14,7 @@ from ebo_faults.builders import Command, Server
 from ebo_faults.calls import Call, calls_from
 from ebo_faults.draft import Draft, check_capacity, mistakes
 from ebo_faults.errors import FaultsError, PlanError, UnexpectedCalls, unknown_name
-from ebo_faults.ledger import Ledger, Listener, Record
+from ebo_faults.ledger import Answer, Ledger, Listener, Record
 from ebo_faults.plan import DEFAULT_CAPACITY, CommandMock, Plan, ServerMock
 from ebo_faults.problems import ALLOWABLE, problems, unspent
 from ebo_faults.recovery import Recovery, judge
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from ebo_faults.transport.switchboard import Switchboard
 
 StrPath = str | os.PathLike[str]
+
+# Told of each Faults as it closes. `strategies` listens, so that this need not import Hypothesis.
+ON_CLOSE: list[Callable[[Plan, Sequence[Answer]], None]] = []
 
 
 class Faults:
@@ -232,6 +235,8 @@ class Faults:
         finally:
             if self._root is not None:
                 self._root.remove()
+        for listener in ON_CLOSE if switchboard else ():
+            listener(self.plan, self._ledger.answers)
 
     def __enter__(self) -> Self:
         return self.start()

@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ebo_faults.calls import REFUSED_EXIT_CODE, Channel, IncomingCall
 from ebo_faults.draft import Draft
@@ -45,6 +45,14 @@ _REFUSALS = {
         "broken": 'mcp mock "{name}" tool "{tool}": the plan failed',
     },
 }
+
+
+class Answer(NamedTuple):
+    """The step that a call was given, after any function had chosen it."""
+
+    address: Address
+    args: Any
+    step: Step
 
 
 class Ticket:
@@ -98,6 +106,7 @@ class Ledger:
     def __init__(self, draft: Draft) -> None:
         self.records: list[Record] = []
         self.taken: Counter[Address] = Counter()
+        self.answers: list[Answer] = []
         self.refused: list[IncomingCall] = []
         self.errors: list[str] = []
         self._draft = draft
@@ -164,6 +173,7 @@ class Ledger:
             return self._refuse(exhausted, "exhausted")
         self.taken[address] += 1
         step = self._resolve(planned, call, response=address.position, step=index)
+        self.answers.append(Answer(address, call.args, step))
         self._attempt(
             call,
             response=address.position,

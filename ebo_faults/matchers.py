@@ -27,6 +27,9 @@ class Argv(Matcher):
     def describe(self) -> str:
         return f"on({', '.join(map(_show, self.patterns))})"
 
+    def words(self) -> list[str]:
+        return [pattern for pattern in self.patterns if isinstance(pattern, str)]
+
     def _spans(self, args: tuple[ArgPattern, ...]) -> bool:
         # Every place the patterns so far can end, so that several `...` never backtrack.
         ends = [0]

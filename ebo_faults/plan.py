@@ -1,7 +1,7 @@
 """The plan: which mocks exist, and how each answers. Plain frozen data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -31,6 +31,10 @@ class Matcher(ABC):
         """The environment variables that `matches` needs to find in `call.env`."""
         return ()
 
+    def words(self) -> Sequence[str]:
+        """The literal arguments that it asks for, to name its response by."""
+        return ()
+
     def covers(self, other: "Matcher") -> bool:
         """Whether this is certain to match every call that `other` matches."""
         return self == other
@@ -40,7 +44,8 @@ class Matcher(ABC):
 class Response:
     """Answers matching calls with each of `steps` once, and after that with `then` for ever.
 
-    `location` is the "file:line" that declared it.
+    `location` is the "file:line" that declared it. An `optional` one holds faults that were
+    generated, so it is no mistake if they are never reached.
     """
 
     matcher: Matcher
@@ -48,6 +53,7 @@ class Response:
     then: StepLike | None = None
     idempotent: bool = False
     location: str | None = field(default=None, compare=False)
+    optional: bool = False
 
     def __str__(self) -> str:
         return self.matcher.describe() + (f" at {self.location}" if self.location else "")

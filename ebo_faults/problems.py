@@ -91,8 +91,9 @@ def _miscounts(ledger: Ledger) -> Iterator[str]:
 
 
 def _unused(ledger: Ledger) -> Iterator[str]:
-    finite = [address for address, response in ledger.plan.responses() if response.steps]
-    if finite and not any(ledger.taken[address] for address in finite):
+    finite = {address: response for address, response in ledger.plan.responses() if response.steps}
+    wanted = not all(response.optional for response in finite.values())
+    if wanted and not any(ledger.taken[address] for address in finite):
         yield "\n  ".join(
             [
                 "unused plan: no sequence was entered, so the test met none of its faults",

@@ -62,6 +62,10 @@ class Step:
         arguments += [f"{key}={_literal(value)}" for key, value in fields.items()]
         return f"{self.kind}({', '.join(arguments)})"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would otherwise list every field of a dataclass."""
+        printer.text(repr(self))
+
     def _unusual_fields(self) -> dict[str, Any]:
         usual = Step(
             self.kind,

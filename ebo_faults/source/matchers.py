@@ -26,6 +26,9 @@ class CommandMatcher(Matcher):
             and (self.workdir is None or _is_in(self.workdir, call))
         )
 
+    def words(self) -> list[str]:
+        return self.args or self.args_regex or []
+
     def variables(self) -> tuple[str, ...]:
         return tuple(self.environment)
 

@@ -67,7 +67,7 @@ class EvalMocks(Mocks):
 
     passed_over: ClassVar[tuple[str, ...]] = (
         *("name", "description", "skill", "version", "config", "tasks", "graders", "metrics"),
-        *("hooks", "inputs", "tasks_from", "range", "baseline", "adversarial"),
+        *("hooks", "inputs", "tasks_from", "range", "baseline", "adversarial", "sweep"),
     )
 
     schema_version: str = Field("1.4", alias="schemaVersion", description='"2.0" for a scenario.')
@@ -80,7 +80,7 @@ class TaskMocks(Mocks):
     passed_over: ClassVar[tuple[str, ...]] = (
         *("id", "name", "description", "tags", "enabled", "golden", "inputs", "expected"),
         *("timeout_seconds", "tool_timeout_seconds", "context_dir", "graders", "checkpoints"),
-        *("requirements", "skill_directories", "instruction_files", "script", "allow"),
+        *("requirements", "skill_directories", "instruction_files", "script", "allow", "sweep"),
     )
 
     @classmethod

@@ -27,7 +27,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_itemcollected(item: pytest.Item) -> None:
     """The marker alone is enough: mocks that silently stayed away would let real programs run."""
     names = getattr(item, "fixturenames", None)
-    if names is not None and "faults" not in names and item.get_closest_marker("faults"):
+    marked = item.get_closest_marker("faults") or item.get_closest_marker("fault_sweep")
+    if marked and names is not None and "faults" not in names:
         names.append("faults")
 
 
@@ -37,7 +38,7 @@ def faults(request: pytest.FixtureRequest) -> Iterator[Faults]:
     from ebo_faults import Faults
 
     trail = Trail.of(request.node)
-    faults = Faults()
+    faults = Faults(rewrite=trail.rewrite)
     faults.start()
     try:
         for marker in reversed(list(request.node.iter_markers("faults"))):

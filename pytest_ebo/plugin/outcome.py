@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Generator
     from pathlib import Path
 
+    from pytest_ebo.evidence.run import Run
+
 BUNDLE_PROPERTY = "ebo_bundle"
 TIMELINE_ROWS = 30
 LISTED_BUNDLES = 5
@@ -46,13 +48,16 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     trail = item.stash.get(TRAIL, None)
-    bundles = [path for path in trail.bundles if path.is_dir()] if trail else []
-    for path in bundles:
-        if (BUNDLE_PROPERTY, str(path)) not in item.user_properties:
-            item.user_properties.append((BUNDLE_PROPERTY, str(path)))
+    bundles = (
+        {path: trail.copies.get(path, str(path)) for path in trail.existing()} if trail else {}
+    )
+    for kept in filter(None, bundles.values()):
+        if (BUNDLE_PROPERTY, kept) not in item.user_properties:
+            item.user_properties.append((BUNDLE_PROPERTY, kept))
     report = yield
     if report.failed and call.when != "teardown":
-        report.sections += [("ebo timeline", _describe(path)) for path in bundles]
+        for path, kept in bundles.items():
+            report.sections.append(("ebo timeline", _describe(path, kept or path, report)))
     return report
 
 
@@ -60,11 +65,11 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reports = (report for group in terminalreporter.stats.values() for report in group)
     bundles = sorted({path for report in reports for path in bundles_of(report)})
     if len(bundles) > LISTED_BUNDLES:
-        root = _shown(bundle_root(terminalreporter.config))
+        root = shown_path(bundle_root(terminalreporter.config))
         terminalreporter.write_line(f"ebo: {len(bundles)} bundles under {root}")
     else:
         for path in bundles:
-            terminalreporter.write_line(f"ebo: bundle {_shown(path)}")
+            terminalreporter.write_line(f"ebo: bundle {shown_path(path)}")
 
 
 def bundles_of(report: object) -> list[str]:
@@ -78,7 +83,7 @@ def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
     if trail is None:
         return []
     problems = trail.faults.problems(final=final) if trail.faults else []
-    problems += trail.model.problems(final=final) if trail.model else []
+    problems += trail.model.problems(final=final and not trail.cut_short) if trail.model else []
     if trail.faults and not trail.bundles and trail.faults.plan.names:
         _seal_mocks_only(trail)
     return problems
@@ -91,7 +96,7 @@ def _seal_mocks_only(trail: Trail) -> None:
     seal_mocks_only(*trail.begin(), trail.faults.plan, trail.faults.records)
 
 
-def _describe(path: Path) -> str:
+def _describe(path: Path, kept: str | Path, report: pytest.TestReport) -> str:
     from pytest_ebo.errors import BundleError
     from pytest_ebo.evidence.run import Run
     from pytest_ebo.evidence.timeline import headline, render
@@ -99,11 +104,19 @@ def _describe(path: Path) -> str:
     try:
         run = Run(path)
         lines = [headline(run), render(run, most=TIMELINE_ROWS), *map(str, run.gaps)]
+        told = report.longreprtext.splitlines()
+        lines += [finding for finding in _findings(run) if finding not in told]
     except BundleError as error:
         lines = [str(error)]
-    return "\n".join(filter(None, [*lines, f"bundle: {_shown(path)}"]))
+    return "\n".join(filter(None, [*lines, f"bundle: {shown_path(kept)}"]))
 
 
-def _shown(path: str | Path) -> str:
+def _findings(run: Run) -> list[str]:
+    """Assertions cut long values short, so here is each finding in full."""
+    names = run.mocks if run.has("calls") else ()
+    return [str(finding) for name in names for finding in run.recovery(name).findings]
+
+
+def shown_path(path: str | Path) -> str:
     relative = os.path.relpath(path)
     return str(path) if relative.startswith("..") else relative

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from pathlib import Path
 
-    from ebo_faults import Faults
+    from ebo_faults import Faults, Plan
     from pytest_ebo.evidence.manifest import Origin
     from pytest_ebo.evidence.run import Run
     from pytest_ebo.model.standalone import Model
@@ -32,9 +32,15 @@ class Trail:
         self.root = bundle_root(item.config)
         self.directory = self.root / (name[-MAX_NAME_LENGTH:].lstrip("-.") or "test")
         self.bundles: list[Path] = []
+        self.copies: dict[Path, str | None] = {}
+        """On a remote worker: where the controller keeps each bundle, unless it was lost."""
         self.runs: list[Run] = []
         self.faults: Faults | None = None
         self.model: Model | None = None
+        self.rewrite: Callable[[Plan], Plan] | None = None
+        """Alters the test's plan as it freezes. A sweep puts its fault in."""
+        self.cut_short = False
+        """The test stopped early, as it had to, so it may leave a script unfinished."""
         self.admit: Callable[[Iterable[Path]], None] = lambda paths: None
         """Sees the inputs of each attempt first. A queue refuses those that it has not frozen."""
         self._nodeid = item.nodeid
@@ -44,6 +50,10 @@ class Trail:
         if TRAIL not in item.stash:
             item.stash[TRAIL] = cls(item)
         return item.stash[TRAIL]
+
+    def existing(self) -> list[Path]:
+        """An attempt that was refused at the last moment has a place, but no bundle."""
+        return [path for path in self.bundles if path.is_dir()]
 
     def begin(self) -> tuple[Path, Origin]:
         """The place and the origin of a new attempt."""

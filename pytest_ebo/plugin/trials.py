@@ -41,8 +41,9 @@ def ebo_trial(request: pytest.FixtureRequest) -> int:
     return getattr(request, "param", 1)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, None]:
+    yield  # The trial ends the id.
     if marker := metafunc.definition.get_closest_marker("trials"):
         trials, _ = _settings(marker, metafunc.definition)
         if "ebo_trial" not in metafunc.fixturenames:
@@ -52,6 +53,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     """A verdict needs every trial. Those that were picked out run as ordinary tests."""
+    if session.config.getoption("setuponly", False):
+        return
     trials = [(item, trial) for item in session.items if (trial := _plan(item))]
     selected = Counter(trial["test"] for _, trial in trials)
     for item, trial in trials:
@@ -123,12 +126,11 @@ class Referee:
         if tallies:
             terminalreporter.section("ebo trials")
         for tally in sorted(tallies, key=lambda tally: tally.test):
-            test = self._config.cwd_relative_nodeid(tally.test)
             if tally.complete:
-                terminalreporter.line(f"{tally.verdict} {test}: {tally}")
+                terminalreporter.line(f"{tally.verdict} {tally.test}: {tally}")
             else:
                 terminalreporter.line(
-                    f"no verdict {test}: {len(tally.ended)} of {tally.trials} ran"
+                    f"no verdict {tally.test}: {len(tally.ended)} of {tally.trials} ran"
                 )
             for lapse in tally.lapses():
                 terminalreporter.line(f"  {lapse}")

@@ -12,6 +12,7 @@ from pytest_ebo.errors import SetupError
 from pytest_ebo.model.script import ScriptStep
 from pytest_ebo.scenarios.checks import Check
 from pytest_ebo.scenarios.format import Config, Task
+from pytest_ebo.scenarios.sweep import Sweep
 
 if TYPE_CHECKING:
     from pytest_ebo.plugin.agent import Agent
@@ -29,6 +30,7 @@ class Case:
     script: tuple[ScriptStep, ...] | None
     skills: tuple[Path, ...]
     checks: tuple[Check, ...]
+    sweep: Sweep | None
     unsupported: tuple[Problem, ...]
 
     def run(self, agent: "Agent", faults: Faults) -> None:
@@ -60,6 +62,7 @@ class Case:
             "tags": self.task.tags,
             "harness": self.config.harness,
             "trials": self.config.trials_per_task,
+            "sweep": self.sweep and self.sweep.model_dump(),
             "prompt": self.prompt,
             "files": list(self.files),
             "script": self.script and [repr(step) for step in self.script],

@@ -89,6 +89,8 @@ def _marks(case: Case, harnesses: list[str]) -> Iterator[pytest.MarkDecorator]:
     yield from (getattr(pytest.mark, label) for label in _labels(case))
     if harnesses:
         yield pytest.mark.harness(*harnesses)
+    if sweep := case.sweep:
+        yield pytest.mark.fault_sweep(*sweep.responses, **sweep.model_dump(exclude={"responses"}))
     if case.config.trials_per_task > 1:
         yield pytest.mark.trials(case.config.trials_per_task)
     if not case.task.enabled:

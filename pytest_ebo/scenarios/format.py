@@ -13,6 +13,7 @@ from ebo_faults.source.nodes import Map
 from ebo_faults.source.problems import Problem
 from ebo_faults.source.section import Section
 from pytest_ebo.scenarios.script import ScriptItem
+from pytest_ebo.scenarios.sweep import SweepOrSwitch
 
 MAX_TRIALS = 1000
 MAX_SECONDS = 7 * 24 * 3600
@@ -157,6 +158,7 @@ class Task(TaskMocks):
     inputs: Inputs
     script: list[ScriptItem] | None = Field(None, min_length=1, description="The model's part.")
     allow: list[Literal["unmatched", "exhausted", "unused"]] = Field([])
+    sweep: SweepOrSwitch = Field(None, description="Run once for each response and fault.")
     expected: Expected | None = None
     graders: list[GraderEntry] = Field([])
     requirements: list[dict[str, Any]] = Field([], description="Labels. They check nothing.")
@@ -234,4 +236,5 @@ class Eval(EvalMocks):
     # Each task is admitted by itself, so that what one cannot do does not touch the others.
     tasks: SkipValidation[list[str | Task]] = Field([], description="Globs, or tasks in place.")
     graders: list[GraderEntry] = Field([], description="Applied to every task.")
+    sweep: SweepOrSwitch = Field(None, description="For every task that has none of its own.")
     metrics: list[dict[str, Any]] = Field([], description="Labels. They check nothing.")

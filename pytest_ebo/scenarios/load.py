@@ -128,6 +128,9 @@ def _case(spec: Eval, task: Task, plan: Plan, graders: Graders, admission: Admis
         admission.report(config.at("mcp_servers"), message, "unsupported")
     prompt, files = _prompt(task, admission), _files(task, admission)
     checks = admit_checks([*spec.graders, *task.graders], task.expected, graders, plan, admission)
+    sweeper = task if "sweep" in task.node else spec
+    if sweeper.sweep:
+        sweeper.sweep.check(plan, sweeper.at("sweep"), admission)
     return Case(
         task=task,
         config=config,
@@ -137,6 +140,7 @@ def _case(spec: Eval, task: Task, plan: Plan, graders: Graders, admission: Admis
         script=_script(task, plan, admission),
         skills=find_skills(spec, config, task, admission),
         checks=checks,
+        sweep=sweeper.sweep,
         unsupported=tuple(sorted(admission.unsupported)),
     )
 

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 # An in-process pytester run forgets the modules that it imported; these are slow to import again.
-import ebo_faults.transport.switchboard
-import pytest_ebo.scenarios.collector  # noqa: F401
+for module in ("ebo_faults.transport.switchboard", "pytest_ebo.scenarios.collector"):
+    import_module(module)

@@ -56,7 +56,7 @@ def test_enough_passes_make_one_green_test(pytester):
     result.stdout.fnmatch_lines(
         [
             "* +-++. *100%*",
-            "passed *::test_it: 4 of 5 trials passed, 4 needed; pass rate 80% (95% interval 38%-96%)",
+            "passed *::test_it: 4 of 5 trials passed, 4 needed; * 80% (95% interval 38%-96%)",
             "  trial2 failed: AssertionError: unlucky",
         ]
     )
@@ -179,6 +179,13 @@ def test_trials_spread_over_workers_and_outlast_the_death_of_one(pytester):
     assert sorted(numbers) == list("123456")
     assert len(set(workers)) > 1
     result.stdout.fnmatch_lines(["passed *: 4 of 6 *pass rate 80% *; 1 lost to infrastructure"])
+
+
+def test_x_stops_the_workers_at_a_failed_verdict(pytester):
+    pytester.makepyfile(flaky("@pytest.mark.trials(2)", [1]))
+    result = pytester.runpytest("-n1", "-x")
+    assert result.parseoutcomes() == {"failed": 1}
+    result.stdout.fnmatch_lines(["*Interrupted: stopping after 1 failures*"])
 
 
 def test_a_scenario_files_trials_get_one_verdict(pytester):

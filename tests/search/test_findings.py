@@ -1,0 +1,51 @@
+"""Recovery findings on real runs. tests/faults/test_recovery.py has each rule and its near miss."""
+
+import pytest
+
+from ebo_faults import fail, ok
+from pytest_ebo import say, shell
+
+
+@pytest.mark.harness("claude", "codex")
+def test_a_run_gives_findings_and_sees_a_mock_bypassed(agent, faults):
+    faults.command("gh").on("pr").always(fail("HTTP 403", permanent=True))
+    faults.mcp("git").tool("log").on().always(ok())
+
+    run = agent.run(
+        "Go.",
+        files={"bin/gh": "", "bin/git": ""},
+        script=[shell("gh pr || gh pr"), shell("chmod +x bin/*; bin/git; bin/gh pr"), say("Done.")],
+    )
+
+    assert run.recovery("gh").verdict == "gave_up"
+    assert [str(finding) for finding in run.recovery("gh").findings] == [
+        "retried_permanent: `gh pr` was retried after a failure that was permanent. (calls 0, 1)",
+        "bypassed: The real program was run as `bin/gh`, past its mock.",
+    ]
+    assert run.recovery("git").findings == []  # That program is no way round an MCP server.
+
+
+def test_findings_are_in_the_text_of_any_failure_and_of_the_grader(pytester):
+    pytester.makefile(
+        ".ebo.yaml",
+        """
+        config: {harness: local}
+        command_mocks: [{name: gh, responses: [{args: [], exit_code: 1, permanent: true}]}]
+        tasks:
+          - id: graded
+            inputs: &inputs {prompt: Go.}
+            script: &script [shell: gh; gh; ./gh, say: Done.]
+            graders: [{type: recovery, config: {dependency: gh, forbidden_findings: [bypassed]}}]
+          - {id: other, inputs: *inputs, script: *script, expected: {output_contains: [Sorry]}}
+        """,
+    )
+    result = pytester.runpytest()
+
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(
+        [
+            "*: recovery: bypassed: The real program was run as `./gh`, past its mock.",
+            "*_ other*",
+            "retried_permanent: `gh` was retried after a failure that was permanent. (calls 0, 1)",
+        ]
+    )
