@@ -1,13 +1,13 @@
 """One attempt, as its driver sees it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import anyio
+import anyio.lowlevel
 
 from ebo_faults import Faults
 from pytest_ebo.capture.child import Child, open_child
@@ -71,6 +71,9 @@ class Attempt:
         """For the driver to fill: what this version of the runtime turned out to offer."""
         self.uses_own_collector = False
         """For the driver to set: telemetry goes to the user's collector, not to `otlp_url`."""
+        self.before_step: Callable[[Any], Awaitable[None]] = lambda _: anyio.lowlevel.checkpoint()
+        """For the driver to set, if its runtime may ask for a script's next step while the last
+        one still runs. It is shown the request, and returns when that may be answered."""
 
         self.stopped: Terminal | None = None
         self.driving = anyio.CancelScope()

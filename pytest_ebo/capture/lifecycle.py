@@ -150,6 +150,7 @@ class _Lifecycle:
                 log=lambda exchange: exchanges.observe("exchange", exchange),
                 abort=lambda reason: attempt.stop(Terminal.failed(reason)),
                 over_budget=lambda reason: attempt.stop(Terminal.stopped("budget", reason)),
+                before_step=lambda request: attempt.before_step(request),
             )
             if (limit := attempt.request.max_turns) and not self.harness.limits_turns:
                 source = TurnLimit(source, limit)

@@ -1,7 +1,7 @@
 """What stands behind the endpoint in one attempt, and what the attempt tells it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -19,7 +19,7 @@ from pytest_ebo.model.script import (
     Think,
     ToolCall,
 )
-from pytest_ebo.model.wire.base import Part
+from pytest_ebo.model.wire.base import Json, Part
 
 BYTES_PER_TOKEN = 4
 COUNT_TOKENS_PATH = "/v1/messages/count_tokens"
@@ -40,6 +40,8 @@ class Session:
     """Ends the attempt now, for this reason."""
     over_budget: Callable[[str], None]
     """Ends the attempt because the token cap is reached."""
+    before_step: Callable[[Json], Awaitable[None]] | None = None
+    """Is shown each request to a script, and returns once the step before it has ended."""
 
 
 class NoAnswer(Exception):
@@ -84,6 +86,8 @@ class ScriptSource(ModelSource):
         self.script = Script(steps)
 
     async def answer(self, exchange: Exchange) -> Response:
+        if before_step := exchange.session.before_step:
+            await before_step(exchange.body)
         try:
             steps = self.script.next_reply()
         except ScriptExhausted as error:

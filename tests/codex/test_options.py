@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from ebo_faults import ok
+from ebo_faults import hang, ok
 from pytest_ebo import cut, http_error, mcp, native, say, shell, write
 from pytest_ebo.errors import SetupError
+from pytest_ebo.harnesses.codex import actions
 from pytest_ebo.harnesses.codex.contract import PINNED
 from tests.codex.support import pin, record, sent
 from tests.support import gap_codes
@@ -135,6 +136,25 @@ def test_a_command_that_outlasts_the_turn_is_unfinished(agent):
         ("sleep 600", "unfinished")
     ]
     assert run.qualification == "qualified"
+
+
+@pytest.mark.parametrize("version", PINNED)
+def test_a_script_waits_for_a_command_that_codex_no_longer_waits_for(
+    agent, faults, monkeypatch, version
+):
+    monkeypatch.setattr(actions, "LONGEST_WAIT_MS", 250)
+    faults.command("gh").on().sequence(ok("late", delay_ms=1000))
+    script = [shell("gh | tee out; exit 3"), shell("cat out"), say("Done.")]
+    run = agent.run("Go.", script=script, config=pin(version))
+    assert "Process running" in told(run)
+    assert [(tool.exit_code, tool.output) for tool in run.tools] == [(3, "late"), (0, "late")]
+
+
+def test_a_script_does_not_go_past_a_command_that_hangs(agent, faults, monkeypatch):
+    monkeypatch.setattr(actions, "LONGEST_WAIT_MS", 250)
+    faults.command("gh").on().always(hang())
+    run = agent.run("Go.", script=[shell("gh"), say("Done.")], timeout=3, check=False)
+    assert (run.terminal, run.text) == ("stopped", "")
 
 
 def test_a_mock_wins_over_codexs_own_rg_in_any_shell(agent, faults, tmp_path, monkeypatch):

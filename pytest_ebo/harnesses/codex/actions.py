@@ -1,12 +1,16 @@
 """Spelling a script's actions as calls to Codex's tools."""
 
 import hashlib
+import json
 import posixpath
 import re
 import shlex
+from collections.abc import Iterator
+from typing import Any
 
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.harnesses.codex.launch import DEFAULT_MODEL
+from pytest_ebo.harnesses.codex.uses import STILL_RUNNING
 from pytest_ebo.model.script import Action, Mcp, Native, Shell, ToolCall, Write
 
 LONGEST_WAIT_MS = 30_000
@@ -26,6 +30,18 @@ def tool_call(action: Action, attempt: Attempt) -> ToolCall:
         case Native(name, args):
             namespace, _, name = name.rpartition(".")
             return ToolCall(name, args if isinstance(args, str) else dict(args), namespace or None)
+
+
+def outlasting(request: dict[str, Any]) -> Iterator[str]:
+    """The ids of the steps in a model request that had not ended when Codex gave up waiting."""
+    calls = {}
+    for item in request.get("input", ()):
+        match item:
+            case {"name": "exec_command", "call_id": id, "arguments": arguments}:
+                calls[id] = arguments
+            case {"call_id": id, "output": str(said)} if id in calls and STILL_RUNNING.match(said):
+                if json.loads(calls[id]).get("yield_time_ms") == LONGEST_WAIT_MS:
+                    yield id
 
 
 def _fits_a_patch(write: Write, attempt: Attempt) -> bool:

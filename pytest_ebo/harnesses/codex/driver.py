@@ -1,5 +1,6 @@
 """Driving one app-server: a thread, a turn for each prompt, the history, and the end."""
 
+from collections import defaultdict
 from typing import Any
 
 import anyio
@@ -7,7 +8,7 @@ import anyio
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.errors import HarnessError, SetupError
 from pytest_ebo.evidence.manifest import Terminal
-from pytest_ebo.harnesses.codex import launch
+from pytest_ebo.harnesses.codex import actions, launch
 from pytest_ebo.harnesses.codex.opening import open_thread
 from pytest_ebo.harnesses.codex.rpc import Client
 from pytest_ebo.harnesses.codex.uses import RAW_CALLS
@@ -24,6 +25,7 @@ async def drive(attempt: Attempt) -> Terminal:
     grace = attempt.request.grace
     async with attempt.spawn(launch.command(attempt), launch.environment(attempt)) as child:
         thread = _Thread(attempt)
+        attempt.before_step = thread.wait_for_commands
         client = Client(child, thread.notice)
         terminal = Terminal.interrupted("stopped")
         with attempt.interruptible():
@@ -46,6 +48,8 @@ class _Thread:
         """The latest turn that we started."""
         self.ended: dict[str, dict[str, Any]] = {}
         self.streamed: set[str] = set()
+        self.completions = defaultdict[str, anyio.Event](anyio.Event)
+        """By the id of the item, in any thread."""
         self.replies = 0
         self.called_a_tool = False
 
@@ -68,6 +72,11 @@ class _Thread:
             if (turn := await self._ending(client)).get("status") != "completed":
                 return _failure(turn)
         return Terminal.completed()
+
+    async def wait_for_commands(self, request: dict[str, Any]) -> None:
+        """A model would poll a slow command. A script cannot, so its next step is held back."""
+        for id in actions.outlasting(request):
+            await self.completions[id].wait()
 
     async def interrupt(self, client: Client, grace: float) -> None:
         """End the turn, if it is still going."""
@@ -105,8 +114,10 @@ class _Thread:
                 self.attempt.sessions.append(other)
             case "turn/completed", {"threadId": self.id, "turn": {"id": str(id)} as turn}:
                 self.ended[id] = dict(turn)
-            case "item/completed", {"threadId": self.id, "item": {"id": str(id)}}:
-                self.streamed.add(id)
+            case "item/completed", {"threadId": thread, "item": {"id": str(id)}}:
+                self.completions[id].set()
+                if thread == self.id:
+                    self.streamed.add(id)
             case "rawResponseItem/completed", {"threadId": self.id, "item": {"type": str(type)}}:
                 self.called_a_tool |= type in RAW_CALLS
             case "rawResponse/completed", {"threadId": self.id}:

@@ -44,7 +44,8 @@ _STATUSES: dict[str, ToolStatus] = {
 
 # What Codex tells the model, before any output of the tool's own.
 _EXITED = re.compile(r"(?:Chunk ID: .*\n)?Wall time: .*\nProcess exited with code (-?\d+)")
-_UNFINISHED = re.compile(r"(Chunk ID: .*\n)?(Wall time: .*\n)?(Process running|aborted by user)")
+STILL_RUNNING = re.compile(r"(?:Chunk ID: .*\n)?Wall time: .*\nProcess running")
+_ABORTED = re.compile(r"(?:Wall time: .*\n)?aborted by user")
 _DENIED = re.compile(r"(Command|Tool call) blocked by|approval policy is|.*\b[Rr]ejected\b")
 _FAILED = re.compile(r"unsupported (custom tool )?call|.*\b([Ff]ailed|unavailable)\b")
 
@@ -160,7 +161,7 @@ def _read_output(said: str, kind: str | None) -> dict[str, Any]:
     if exited := _EXITED.match(said):
         code = int(exited[1])
         return {"status": "failed" if code else "completed", "exit_code": code}
-    if _UNFINISHED.match(said):
+    if STILL_RUNNING.match(said) or _ABORTED.match(said):
         return {"status": "unfinished"}
     if _DENIED.match(said):
         return {"status": "denied"}
