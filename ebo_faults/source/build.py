@@ -1,10 +1,10 @@
 """From admitted sections to a plan. The files that they name are first read here."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ebo_faults.plan import OTHER_TOOLS, CommandMock, Matcher, Response, ServerMock, ToolMock
 from ebo_faults.source.admission import Admission
@@ -22,6 +22,9 @@ from ebo_faults.source.values import to_json
 from ebo_faults.steps import Step, crash, fail, garbage, hang, ok, real
 
 _USUAL: dict[str, Step] = {s.kind: s for s in (ok(), fail(), hang(), crash(), garbage(), real())}
+_ANY_CALL = repr(ToolMatcher({}, {}, {}))
+
+_Spec = TypeVar("_Spec", CommandResponse, ToolResponse)
 
 
 def commands(mocks: Mocks, admission: Admission) -> tuple[CommandMock, ...]:
@@ -32,7 +35,7 @@ def commands(mocks: Mocks, admission: Admission) -> tuple[CommandMock, ...]:
         return _response(spec, matcher, lambda answer: _command_step(answer, admission))
 
     return tuple(
-        CommandMock(mock.name, tuple(map(response, mock.responses)), mock.expect_calls)
+        CommandMock(mock.name, _responses(mock.responses, response, admission), mock.expect_calls)
         for mock in mocks.command_mocks or ()
     )
 
@@ -78,7 +81,8 @@ def _tool(server: Server, name: str, tool: Tool, admission: Admission) -> ToolMo
     def response(spec: ToolResponse) -> Response:
         return _response(spec, ToolMatcher(spec.match, spec.match_regex, spec.match_schema), step)
 
-    return ToolMock(name, tuple(map(response, tool.responses)), tool.description, tool.input_schema)
+    responses = _responses(tool.responses, response, admission)
+    return ToolMock(name, responses, tool.description, tool.input_schema)
 
 
 def _fixture_tools(server: Server, admission: Admission) -> dict[str, Tool]:
@@ -119,6 +123,24 @@ def _json_files(server: Server, admission: Admission) -> list[Path]:
     except (OSError, ValueError) as error:
         message = f"`fixtures` must be a directory, relative to the eval: {error}"
         raise refuse(server.at("fixtures"), message) from None
+
+
+def _responses(
+    specs: Sequence[_Spec], build: Callable[[_Spec], Response], admission: Admission
+) -> tuple[Response, ...]:
+    """The responses, with a warning for each that an earlier one is certain to hide."""
+    responses = tuple(map(build, specs))
+    first: dict[str, int] = {}
+    for spec, response in zip(specs, responses, strict=True):
+        conditions = repr(response.matcher)
+        if line := first.get(conditions) or first.get(_ANY_CALL):
+            message = (
+                f"this response is never reached, as the one on line {line} always matches first; "
+                "put the narrower one first, or use a `sequence` for answers that change"
+            )
+            admission.report(spec.node.mark, message, "warning")
+        first.setdefault(conditions, spec.node.mark.line)
+    return responses
 
 
 def _response(

@@ -3,7 +3,7 @@
 import pytest
 
 from ebo_faults.calls import IncomingCall
-from ebo_faults.source import load_plan
+from ebo_faults.source import SourceWarning, load_plan
 from ebo_faults.steps import crash, fail, garbage, hang, ok, real
 from tests.source.files import command, responses, tool
 
@@ -123,3 +123,13 @@ def test_an_mcp_mock_can_front_a_real_server(save, tmp_path):
     assert (server.command, server.cwd) == (("python", "server.py", "8080"), tmp_path)
     assert server.env == {"MODE": "test"}
     assert [(r.then, r.idempotent) for r in server.tools[0].responses] == [(real(), True)]
+
+
+def test_a_response_that_an_earlier_one_hides_is_pointed_out(save):
+    twice = command("{args: [a], exit_code: 1}") + "      - {args: [b]}\n      - {args: [a]}\n"
+    after_any = tool("{return: 1}") + "          - {match: {sku: bolt}}\n"
+
+    for text, line, hidden_by in [(twice, 8, 6), (after_any, 9, 8)]:
+        with pytest.warns(SourceWarning, match=f"the one on line {hidden_by} always") as caught:
+            load_plan(save(text))
+        assert [warning.lineno for warning in caught] == [line]
