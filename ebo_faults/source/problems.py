@@ -56,10 +56,10 @@ class SourceWarning(UserWarning):
     """A file was admitted, but part of it has no effect."""
 
 
-def closest(word: str, known: Iterable[str]) -> str | None:
+def closest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
     """The known word that `word` most likely is a misspelling of."""
     by_lower = {option.lower(): option for option in known}
-    matches = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.7)
+    matches = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=cutoff)
     return by_lower[matches[0]] if matches else None
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -115,13 +116,26 @@ class Run:
     @cached_property
     def text(self) -> str:
         """The last thing that the agent itself said; a subagent's words do not count."""
+        last = deque((event for event in self._conversation() if event.actor == "agent"), maxlen=1)
+        return text_of(self.content(last[0].content["text"])) if last else ""
+
+    @cached_property
+    def messages(self) -> list[str]:
+        """All that the agent itself said after the last prompt."""
+        said: list[Reference] = []
+        for event in self._conversation():
+            if event.actor == "user":
+                said.clear()
+            elif event.actor == "agent":
+                said.append(event.content["text"])
+        return [text_of(self.content(reference)) for reference in said]
+
+    def _conversation(self) -> Iterator[Event]:
         root = (None, *self.report.sessions[:1])
-        last = None
         for event in self.stream_events():
-            said = (event.family, event.actor, event.parent) == ("message", "agent", None)
-            if said and "text" in event.content and (len(root) == 1 or event.session in root):
-                last = event.content["text"]
-        return text_of(self.content(last)) if last else ""
+            spoken = event.family == "message" and event.parent is None and "text" in event.content
+            if spoken and (len(root) == 1 or event.session in root):
+                yield event
 
     @property
     def mocks(self) -> list[str]:

@@ -55,6 +55,12 @@ class Usage:
     total_tokens: int | None = None
     cost_usd: float | None = None
 
+    @property
+    def tokens(self) -> int:
+        """All that were reported. A harness with no total counts cached input apart."""
+        parts = self.input_tokens, self.cache_read_tokens, self.cache_write_tokens
+        return self.total_tokens or sum(filter(None, (*parts, self.output_tokens)))
+
 
 def tools_from(events: Iterable[Event], resolve: Callable[[Reference], Any]) -> list[Tool]:
     """Join the events of each tool use by their native id, in order of first appearance."""

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from pytest_ebo.capture.harness import Harness
     from pytest_ebo.capture.request import Request
     from pytest_ebo.evidence.run import Run
-    from pytest_ebo.evidence.summaries import Usage
     from pytest_ebo.model.script import ScriptStep
     from pytest_ebo.plugin.cassettes import Cassette
 
@@ -57,7 +56,7 @@ class ModelChoice:
     def ended(self, route: Route, run: Run) -> None:
         """Take note of a sealed run."""
         if route.source is None:
-            tokens = _tokens(run.usage)
+            tokens = run.usage.tokens
             # Work that cannot be counted must not be a way round the cap.
             unknown = not tokens and run.terminal == "completed"
             self._budget.charge((self._budget.cap or 0) if unknown else tokens)
@@ -102,8 +101,3 @@ class ModelChoice:
             f"--ebo-model={self._mode} asks for a real model, but the gate for {name} is closed. "
             f"Set {gate.flag}=1 and {gate.model_variable}, or choose others with --ebo-harness."
         )
-
-
-def _tokens(usage: Usage) -> int:
-    parts = usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens
-    return usage.total_tokens or sum(filter(None, (*parts, usage.output_tokens)))

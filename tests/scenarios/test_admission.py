@@ -162,6 +162,14 @@ def test_skills_are_found_by_name_or_by_directory(save, pytester):
     assert found == ["more/lint", "more/ship", "skills/review"]
 
 
+def test_a_forbidden_tool_that_looks_misspelt_is_pointed_out(save):
+    path = save(with_grader("behavior", "{forbidden_tools: [one-a, two-ab, three-z, bash]}"))
+
+    (warning,) = load_scenario(path).warnings
+
+    assert "the tool `two-ab`; did you mean `two-a`?" in warning.message
+
+
 REFUSED = {
     "tasks: []": "`tasks` must be a list of globs or tasks, and not empty",
     "tasks: tasks/*.yaml": "`tasks` must be a list",
@@ -196,6 +204,8 @@ REFUSED = {
     with_grader("file", "{must_exist: []}"): "`must_exist` is empty, so this checks nothing",
     with_grader("file", "{must_exist: [a], must_exists: [b]}"): "did you mean `must_exist`?",
     with_grader("file", "{must_exist: [../a]}"): "must be a relative path",
+    with_grader("file", "{must_not_exist: ['*.log']}"): "`*` is no wildcard here",
+    with_grader("text", "{contains: ['']}"): "item 1 of `contains` must not be empty",
     with_grader("text", "{regex_match: ['(']}"): "is not an RE2 regular expression",
     with_grader("behavior", "{max_tool_calls: 0}"): "waza reads 0 as no limit",
     with_grader("tool_calls", "{min_calls: 2, max_calls: 1}"): "must not be above `max_calls`",

@@ -4,7 +4,7 @@ import pytest
 
 from ebo_faults import fail, ok
 from pytest_ebo import mcp, say, shell, write
-from pytest_ebo.evidence.summaries import Tool
+from pytest_ebo.evidence.summaries import Tool, Usage
 from pytest_ebo.scenarios.graders.tools import names
 from pytest_ebo.scenarios.load import load_scenario
 from tests.source.files import write as save_file
@@ -23,7 +23,7 @@ def run(request):
         faults.mcp("depot").tool("stock").on().always(fail("down"))
         script = [
             mcp("depot", "stock", sku="bolt-7", count=3, tags=["a"], rush=True),
-            shell("gh || gh || gh; mkdir .git"),
+            shell("gh || gh || gh; mkdir .git; ln -s nowhere link"),
             write("out/report.txt", "Recovered.\n"),
             say('{"Status": "Caf\xe9"}'),
         ]
@@ -64,6 +64,7 @@ RULES = [
     ("text", "regex_not_match: [^Caf]", "regex_not_match: [Caf]", "matches /Caf/"),
     ("file", "must_exist: [out, out/report.txt]", "must_exist: [report.txt]", "does not exist"),
     ("file", "must_not_exist: [report.txt]", "must_not_exist: [.git]", ".git exists"),
+    ("file", "must_not_exist: [nowhere]", "must_not_exist: [link]", "link exists"),
     ("file", content(r"must_match: ['\.\n\z']"), content(r"must_match: ['\.\z']"), "not match"),
     ("file", content("must_not_match: [Fail]"), content("must_not_match: [Rec]"), "matches /Rec/"),
     (
@@ -76,7 +77,10 @@ RULES = [
     ("behavior", "max_tool_calls: 3", "max_tool_calls: 2", "3 tool calls, more than 2"),
     ("behavior", "max_duration_ms: 300000", "max_duration_ms: 1", "ms, more than 1"),
     ("behavior", "required_tools: [bash]", "max_tokens: 9", "local reported no token counts"),
-    ("behavior", "required_tools: [depot-stock, depot_stock]", "required_tools: [depot]", "never"),
+    ("behavior", "required_tools: [depot-stock, depot_stock]", "required_tools: [dep]", "never"),
+    ("behavior", "max_response_time_ms: 300000", "max_response_time_ms: 1", "ms, more than 1"),
+    ("behavior", "required_tools: [gh, depot]", "forbidden_tools: [gh]", "gh was used"),
+    ("behavior", "forbidden_tools: [az]", "forbidden_tools: [depot.stock]", "stock was used"),
     ("tool_calls", "forbidden_tools: [view]", "forbidden_tools: [Edit]", "Edit was used"),
     ("tool_calls", "min_calls: 3", "min_calls: 4", "3 tool calls, fewer than 4"),
     ("tool_calls", "max_calls: 3", "max_calls: 0", "3 tool calls, more than 0"),
@@ -155,6 +159,16 @@ def test_expected_stands_for_the_text_and_behavior_graders(failures):
 
     assert failures(expected.format("STATUS", "tea", "STATUS", 3)) == []
     assert len(failures(expected.format("tea", "STATUS", "milk", 2))) == 4
+
+
+def test_cached_input_counts_once_towards_max_tokens(failures, run, monkeypatch):
+    apart = Usage(input_tokens=3, cache_read_tokens=900, cache_write_tokens=77, output_tokens=20)
+    within = Usage(input_tokens=980, cache_read_tokens=900, output_tokens=20, total_tokens=1000)
+
+    for usage in (apart, within):
+        monkeypatch.setitem(vars(run), "usage", usage)
+        assert failures("expected: {behavior: {max_tokens: 1000}}") == []
+        assert failures("expected: {behavior: {max_tokens: 999}}") == ["1000 tokens, more than 999"]
 
 
 def test_an_mcp_tool_has_the_same_names_however_the_harness_spells_it():

@@ -1,10 +1,11 @@
-"""Graders of what a run left: its last message and its files."""
+"""Graders of what a run left: its words and its files."""
 
 import json
+import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from ebo_faults.plan import Plan
 from ebo_faults.source import patterns
@@ -17,24 +18,35 @@ from pytest_ebo.scenarios.graders.base import Grader
 _SHOWN_CHARACTERS = 200
 
 
+def _no_glob(path: str) -> str:
+    if "*" in path:
+        raise ValueError(f"must be one path, as `*` is no wildcard here; `{path}` matches nothing")
+    return path
+
+
+Words = Annotated[str, Field(min_length=1)]
+OnePath = Annotated[RelativePath, AfterValidator(_no_glob)]
+
+
 class Text(Grader):
-    """Substrings and patterns in the agent's last message."""
+    """Substrings and patterns in all that the agent said in its last turn, as in waza."""
 
     needs_one_of = (
         *("contains", "not_contains", "contains_any", "contains_cs", "not_contains_cs"),
         *("regex_match", "regex_not_match"),
     )
 
-    contains: list[str] = Field([], description="In any case.")
-    not_contains: list[str] = Field([], description="In any case.")
-    contains_any: list[str] = Field([], description="In any case.")
-    contains_cs: list[str] = Field([])
-    not_contains_cs: list[str] = Field([])
+    contains: list[Words] = Field([], description="In any case.")
+    not_contains: list[Words] = Field([], description="In any case.")
+    contains_any: list[Words] = Field([], description="In any case.")
+    contains_cs: list[Words] = Field([])
+    not_contains_cs: list[Words] = Field([])
     regex_match: list[Regex] = Field([])
     regex_not_match: list[Regex] = Field([])
 
     def grade(self, run: Run) -> Iterator[str]:
-        text, lower = run.text, run.text.lower()
+        text = "\n".join(run.messages)
+        lower = text.lower()
         subject = f"the answer {_shown(text)}"
         missing = [word for word in self.contains if word.lower() not in lower]
         missing += [word for word in self.contains_cs if word not in text]
@@ -53,7 +65,7 @@ class ContentPattern(Section):
     closed = True
     needs_one_of = ("must_match", "must_not_match")
 
-    path: RelativePath
+    path: OnePath
     must_match: list[Regex] = Field([])
     must_not_match: list[Regex] = Field([])
 
@@ -63,15 +75,15 @@ class Files(Grader):
 
     needs_one_of = ("must_exist", "must_not_exist", "content_patterns")
 
-    must_exist: list[RelativePath] = Field([])
-    must_not_exist: list[RelativePath] = Field([])
+    must_exist: list[OnePath] = Field([])
+    must_not_exist: list[OnePath] = Field([])
     content_patterns: list[ContentPattern] = Field([])
 
     def grade(self, run: Run) -> Iterator[str]:
         # The live directory, because a bundle leaves some paths out, such as `.git`.
         root = run.workspace
         yield from (f"{p} does not exist" for p in self.must_exist if not (root / p).exists())
-        yield from (f"{p} exists" for p in self.must_not_exist if (root / p).exists())
+        yield from (f"{p} exists" for p in self.must_not_exist if os.path.lexists(root / p))
         for wanted in self.content_patterns:
             if not (root / wanted.path).is_file():
                 yield f"there is no file {wanted.path} to match"

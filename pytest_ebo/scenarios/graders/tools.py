@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from ebo_faults.plan import Plan
 from ebo_faults.source import patterns
 from ebo_faults.source.admission import Admission
 from ebo_faults.source.fields import Count, Name, Regex
 from ebo_faults.source.nodes import Map
-from ebo_faults.source.problems import Problem
+from ebo_faults.source.problems import Problem, closest
 from ebo_faults.source.section import Section
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.summaries import Tool
@@ -18,6 +19,7 @@ from pytest_ebo.scenarios.graders.base import Grader
 
 # What evals written for waza call these kinds of tool.
 _WAZA_NAMES = {"shell": ("bash",), "read": ("view",), "write": ("create", "edit")}
+_A_SLIP = 0.85  # How alike two names must be; those of one server share much as it is.
 
 
 def _not_zero(limit: int) -> int:
@@ -33,9 +35,12 @@ def names(tool: Tool) -> set[str]:
     """Everything that a file may call this tool, in lower case, so that it suits every harness."""
     spellings = [tool.name, tool.kind, *_WAZA_NAMES.get(tool.kind, ())]
     if tool.server:
-        server, own = tool.server, tool.name.removeprefix(f"mcp__{tool.server}__")
-        spellings += [own, f"{server}-{own}", f"{server}_{own}", f"mcp__{server}__{own}"]
+        spellings += _mcp_names(tool.server, tool.name.removeprefix(f"mcp__{tool.server}__"))
     return {spelling.lower() for spelling in spellings}
+
+
+def _mcp_names(server: str, tool: str) -> list[str]:
+    return [tool, *(f"{server}{joint}{tool}" for joint in "-_."), f"mcp__{server}__{tool}"]
 
 
 def _is(name: str, tool: Tool) -> bool:
@@ -50,8 +55,18 @@ class _ToolUse(Grader):
     required_tools: list[Name] = Field([])
     forbidden_tools: list[Name] = Field([])
 
+    def prepare(self, plan: Plan, admission: Admission) -> None:
+        """Nothing ever uses a misspelt tool, so to forbid one would pass in silence."""
+        tools = [(server.name, tool.name) for server in plan.servers for tool in server.tools]
+        known = [name.lower() for tool in tools for name in _mcp_names(*tool)]
+        for name in map(str.lower, self.forbidden_tools):
+            if name not in known and (meant := closest(name, known, cutoff=_A_SLIP)):
+                message = f"no MCP mock has the tool `{name}`; did you mean `{meant}`?"
+                admission.report(self.at("forbidden_tools"), message, "warning")
+
     def grade(self, run: Run) -> Iterator[str]:
         used = {name for tool in run.tools for name in names(tool)}
+        used |= {call.name.lower() for call in run.calls()}
         for name in self.required_tools:
             if name.lower() not in used:
                 yield f"{name} was never used; the run used {_used(run)}"
@@ -63,28 +78,29 @@ class Behavior(_ToolUse):
 
     needs_one_of = (
         *("required_tools", "forbidden_tools"),
-        *("max_tool_calls", "max_tokens", "max_duration_ms"),
+        *("max_tool_calls", "max_tokens", "max_duration_ms", "max_response_time_ms"),
     )
     unsupported = dict.fromkeys(["max_iterations"], "use `max_tool_calls`")
 
     max_tool_calls: Limit | None = Field(None, description="Of every tool, mocked or not.")
-    max_tokens: Limit | None = Field(None, description="Input and output together.")
+    max_tokens: Limit | None = Field(None, description="Input, cached or not, and output.")
     max_duration_ms: Limit | None = None
+    max_response_time_ms: Limit | None = Field(None, description="As `max_duration_ms`.")
 
     def grade(self, run: Run) -> Iterator[str]:
         yield from super().grade(run)
         if self.max_tool_calls and len(run.tools) > self.max_tool_calls:
             yield f"{len(run.tools)} tool calls, more than {self.max_tool_calls}: {_used(run)}"
         if self.max_tokens:
-            read, written = run.usage.input_tokens, run.usage.output_tokens
-            if read is None or written is None:
+            if not (tokens := run.usage.tokens):
                 yield f"{run.harness} reported no token counts to hold to `max_tokens`"
-            elif read + written > self.max_tokens:
-                yield f"{read + written} tokens, more than {self.max_tokens}"
-        if self.max_duration_ms and run.manifest.ended_at:
-            took = 1000 * (run.manifest.ended_at - run.manifest.started_at)
-            if took > self.max_duration_ms:
-                yield f"it took {took:.0f} ms, more than {self.max_duration_ms}"
+            elif tokens > self.max_tokens:
+                yield f"{tokens} tokens, more than {self.max_tokens}"
+        for limit in (self.max_duration_ms, self.max_response_time_ms):
+            if limit and run.manifest.ended_at:
+                took = 1000 * (run.manifest.ended_at - run.manifest.started_at)
+                if took > limit:
+                    yield f"it took {took:.0f} ms, more than {limit}"
 
 
 class Expectation(Section):
