@@ -18,6 +18,7 @@ COMMANDS: tuple[str, ...] = (
     "show",
     "verify",
     "export",
+    "report",
 )
 
 

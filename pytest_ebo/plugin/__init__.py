@@ -10,10 +10,14 @@ pytest_plugins = [
     "pytest_ebo.plugin.selection",
     "pytest_ebo.plugin.outcome",
     "pytest_ebo.plugin.trials",
+    "pytest_ebo.plugin.sweeps",
     "pytest_ebo.plugin.live",
     "pytest_ebo.plugin.token_cap",
     "pytest_ebo.plugin.collect",
     "pytest_ebo.plugin.freeze",
+    "pytest_ebo.plugin.remote",
+    "pytest_ebo.plugin.export",
+    "pytest_ebo.plugin.results",
 ]
 
 

@@ -1,0 +1,75 @@
+"""A test's failure, as text that is safe to share.
+
+pytest's own text is not: it shows whole functions, their arguments and their locals. So this starts
+from the exception, and keeps its messages and one line of each frame.
+"""
+
+import linecache
+import os
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_ebo.evidence.secrets import MIN_VALUE_LENGTH, is_plain_word, is_secret_name
+from pytest_ebo.evidence.timeline import printable
+from pytest_ebo.report.limits import clip
+from pytest_ebo.report.sharing import sanitiser_for
+from pytest_ebo.report.stumps import without_stumps
+
+MAX_FRAMES = 8
+MAX_CAUSES = 5
+
+_PLUMBING = ("_pytest.", "pluggy.", "pytest_ebo.plugin.")
+
+
+def describe_failure(
+    caught: pytest.ExceptionInfo[BaseException], bundles: Iterable[Path], root: Path
+) -> str:
+    """What was raised and where. Call it while the test's own environment is still in place."""
+    clean = sanitiser_for(bundles, secrets=_named_secrets(caught))
+    messages = (_message(error) for error in _causes(caught.value))
+    parts = ["\n\nCaused by: ".join(without_stumps(clean.text(text)) for text in messages)]
+    if getattr(caught.value, "pytrace", True):
+        parts.append("\n".join(map(clean.text, list(_frames(caught, root))[-MAX_FRAMES:])))
+    return clip("\n".join(map(printable, "\n\n".join(parts).strip().split("\n"))))
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    causes = [error]
+    for cause in causes:
+        earlier = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+        inner = cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
+        causes += [e for e in (*inner, earlier) if e is not None][: MAX_CAUSES - len(causes)]
+    return causes
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, pytest.FixtureLookupError):
+        return error.msg or f"fixture {error.argname!r} not found"
+    text = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, AssertionError | pytest.fail.Exception):
+        return text.partition(": ")[2] or text
+    return text
+
+
+def _frames(caught: pytest.ExceptionInfo[BaseException], root: Path) -> Iterator[str]:
+    for entry in caught.traceback.filter(caught):
+        if not str(entry.frame.f_globals.get("__name__")).startswith(_PLUMBING):
+            file, number = Path(entry.path), entry.lineno + 1
+            line = linecache.getline(os.fspath(file), number).strip()
+            # A thought may go on over the next lines, and then no rule would find its end.
+            code = re.sub(r"\bthink\(.*", "think(…", line)
+            shown = file.relative_to(root) if file.is_relative_to(root) else file
+            yield f"{shown}:{number} in {entry.name}\n    {code}"
+
+
+def _named_secrets(caught: pytest.ExceptionInfo[BaseException]) -> Iterator[str]:
+    """`assert token == ...` shows a value without the name that gives it away."""
+    for entry in caught.traceback:
+        for name, value in (*entry.frame.f_globals.items(), *entry.locals.items()):
+            named = isinstance(value, str) and is_secret_name(str(name))
+            if named and len(value) >= MIN_VALUE_LENGTH and not is_plain_word(value):
+                yield value

@@ -1,0 +1,147 @@
+"""Scenarios down, harnesses across, and the worst first."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+from pytest_ebo.report.attempt import Attempt
+from pytest_ebo.report.results import Outcome, Result
+
+WORST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
+RED = WORST_FIRST[:4]
+NO_HARNESS = "no agent"
+
+
+class Entry(NamedTuple):
+    result: Result
+    attempts: list[Attempt]
+
+
+@dataclass
+class Cell:
+    """One scenario on one harness. Only the latest pytest run that had it decides its outcome."""
+
+    id: str
+    harness: str
+    entries: list[Entry]
+
+    @cached_property
+    def latest(self) -> list[Entry]:
+        """Without the verdict on its trials, and the worst first."""
+        run_at = max(entry.result.run_at for entry in self.entries)
+        now = (e for e in self.entries if e.result.run_at == run_at and not e.result.verdict)
+        return sorted(now, key=lambda e: (_rank(e.result.outcome), e.result.trial or 0))
+
+    @cached_property
+    def earlier(self) -> list[Entry]:
+        before = (e for e in self.entries if e.result.run_at < self.result.run_at)
+        return sorted((e for e in before if not e.result.verdict), key=lambda e: -e.result.run_at)
+
+    @cached_property
+    def result(self) -> Result:
+        """The one that speaks for the cell."""
+        results = (entry.result for entry in self.entries)
+        return min(results, key=lambda r: (-r.run_at, not r.verdict, _rank(r.outcome)))
+
+    @property
+    def outcome(self) -> Outcome:
+        """Trials that came to no verdict were cut short."""
+        return "incomplete" if self.result.trial else self.result.outcome
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [attempt for entry in self.latest for attempt in entry.attempts]
+
+    @property
+    def sources(self) -> list[str]:
+        return sorted({a.model_source for a in self.attempts if a.model_source})
+
+    @property
+    def findings(self) -> list[str]:
+        return [code for attempt in self.attempts for code in attempt.findings]
+
+    @property
+    def remark(self) -> str:
+        """The one thing to know beside its outcome."""
+        if any(attempt.is_missing for attempt in self.attempts):
+            return "no evidence"
+        if swept := self.result.swept:
+            return swept if self.outcome in RED and not self.result.trial else ""
+        if count := len(self.findings):
+            return f"{count} finding{'s' if count > 1 else ''}"
+        verdicts = {verdict for attempt in self.attempts for verdict in attempt.verdicts}
+        return "gave up" if "gave_up" in verdicts else "recovered" * ("recovered" in verdicts)
+
+    @property
+    def gist(self) -> str:
+        """Why it is red, on one line."""
+        texts = (e.result.text for e in self.latest if self.outcome in RED)
+        return next(filter(None, texts), "").partition("\n")[0][:200]
+
+
+class Row(NamedTuple):
+    """`variant` is what is left of a test's parameters without its harness and its trial."""
+
+    variant: str
+    cells: dict[str, Cell]
+
+    @property
+    def worst(self) -> Cell:
+        return min(self.cells.values(), key=lambda cell: (_rank(cell.outcome), cell.harness))
+
+
+class Group(NamedTuple):
+    """One test function or task: a row for each fault of a sweep, or each set of parameters."""
+
+    file: str
+    name: str
+    rows: list[Row]
+
+
+class Grid:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.cells: list[Cell] = []
+        tests: dict[str, dict[str, Row]] = defaultdict(dict)
+        for entry in entries:
+            test, variant = _place(entry.result)
+            harness = entry.result.harness or NO_HARNESS
+            cells = tests[test].setdefault(variant, Row(variant, {})).cells
+            if harness not in cells:
+                cells[harness] = Cell(f"t{len(self.cells) + 1}", harness, [])
+                self.cells.append(cells[harness])
+            cells[harness].entries.append(entry)
+
+        groups = (_group(test, rows.values()) for test, rows in tests.items())
+        self.groups = sorted(groups, key=lambda g: (_urgency(g.rows[0])[0], g.file, g.name))
+        self.harnesses = sorted({c.harness for c in self.cells}, key=lambda h: (h == NO_HARNESS, h))
+        self.sources = sorted({source for cell in self.cells for source in cell.sources})
+        self.files = {group.file for group in self.groups}
+        self.run_at = max((cell.result.run_at for cell in self.cells), default=0)
+        counts = Counter(cell.outcome for cell in self.cells)
+        self.counts = {outcome: counts[outcome] for outcome in WORST_FIRST if counts[outcome]}
+
+
+def _group(test: str, rows: Iterable[Row]) -> Group:
+    file, _, name = test.partition("::")
+    return Group(file if name else "", name or file, sorted(rows, key=_urgency))
+
+
+def _urgency(row: Row) -> tuple[int, str]:
+    return _rank(row.worst.outcome), row.variant
+
+
+def _rank(outcome: Outcome) -> int:
+    return WORST_FIRST.index(outcome)
+
+
+def _place(result: Result) -> tuple[str, str]:
+    """Split `file::name[claude-x-trial2]` into `file::name` and `x`."""
+    if not (match := re.fullmatch(r"(.*?::.*?)\[(.*)\]", result.test, re.DOTALL)):
+        return result.test, ""
+    parameters = f"-{match[2]}-"
+    for known in filter(None, (result.harness, result.trial and f"trial{result.trial}")):
+        parameters = parameters.replace(f"-{known}-", "-", 1)
+    return match[1], parameters[1:-1]

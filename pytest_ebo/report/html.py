@@ -1,0 +1,45 @@
+"""The templates. Every value in them is escaped, and anything invisible in it is spelled out."""
+
+import time
+from functools import cache
+
+import jinja2
+from markupsafe import Markup
+
+from pytest_ebo.evidence.timeline import printable
+from pytest_ebo.report.limits import clip
+
+
+def render(template: str, **values: object) -> Markup:
+    return Markup(_environment().get_template(template).render(values))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pytest_ebo.report"),
+        autoescape=True,
+        auto_reload=False,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"clip": clip, "utc": _utc, "words": _words}
+    return environment
+
+
+def _visible(value: object) -> object:
+    """No NUL, lone surrogate or change of writing direction reaches the browser."""
+    if type(value) is not str or value.isprintable():
+        return value
+    lines = value.replace("\r\n", "\n").expandtabs(4).split("\n")
+    return "\n".join(line if line.isprintable() else printable(line) for line in lines)
+
+
+def _utc(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").replace("-", " ")

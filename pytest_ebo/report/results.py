@@ -1,0 +1,108 @@
+"""How each test ended. pytest writes it beside the bundles, which are sealed before it is known."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pytest_ebo.bundles import open_bundle
+from pytest_ebo.errors import BundleError
+from pytest_ebo.evidence.encoding import Document, inner_path
+from pytest_ebo.evidence.manifest import MANIFEST
+
+RESULTS = "results.jsonl"
+
+Outcome = Literal[
+    "failed", "error", "inconclusive", "incomplete",  # red
+    "xfailed", "xpassed", "passed", "unknown", "skipped",
+]  # fmt: skip
+
+
+class Verdict(Document):
+    """What the trials of one test add up to."""
+
+    passed: int
+    trials: int
+    summary: str
+
+
+class Result(Document):
+    """One line of a results file: a test, one trial of a test, or the verdict on its trials."""
+
+    format: Literal["ebo.result/v1"] = "ebo.result/v1"
+    test: str
+    run_at: Annotated[float, Field(ge=0, lt=2**35)]
+    """When its pytest run began, which tells that run from any other."""
+    outcome: Outcome
+    harness: str | None = None
+    phase: str = "call"
+    duration: float = 0
+    text: str = ""
+    """Why it failed or was skipped."""
+    trial: int | None = None
+    swept: str | None = None
+    """What came of the fault, in a test of a sweep."""
+    verdict: Verdict | None = None
+    bundles: tuple[str, ...] = ()
+    """In a file, relative to that file."""
+    withheld: tuple[str, ...] = ()
+    """Why each of its other bundles is not here."""
+
+
+def find_results(directory: Path) -> list[Result]:
+    """The results at any depth in `directory`, and one for each bundle that none of them names."""
+    if not directory.is_dir():
+        raise BundleError(f"{directory} is not a directory")
+    results: list[Result] = []
+    bundles: list[Path] = []
+    for parent, directories, files in os.walk(directory := directory.resolve()):
+        if MANIFEST in files:
+            bundles.append(Path(parent))
+            directories.clear()
+            continue
+        directories[:] = sorted(d for d in directories if d == ".ebo" or not d.startswith("."))
+        for name in sorted(name for name in files if name.endswith(RESULTS)):
+            results += _read(Path(parent, name))
+    found = set(map(str, bundles))
+    named = {path for result in results for path in result.bundles}
+    # Old bundles get deleted, and their results then go with them.
+    results = [r for r in results if not r.bundles or not found.isdisjoint(r.bundles)]
+    results += (_of_bundle(path, directory) for path in bundles if str(path) not in named)
+    if not results:
+        raise BundleError(f"{directory} holds no bundle and no test result")
+    return results
+
+
+def _read(file: Path) -> Iterator[Result]:
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                result = Result.from_bytes(line)
+                paths = tuple(str(file.parent / inner_path(path)) for path in result.bundles)
+            except ValueError as error:
+                yield Result(
+                    test=f"{file.name}:{number}", run_at=0, outcome="error", text=str(error)
+                )
+            else:
+                yield result.model_copy(update={"bundles": paths})
+
+
+def _of_bundle(path: Path, directory: Path) -> Result:
+    """Without pytest's word, only an attempt that did not complete is known to be bad."""
+    try:
+        run = open_bundle(path)
+        origin = run.manifest.origin
+        return Result(
+            test="::".join(filter(None, (origin.eval, origin.task))),
+            run_at=run.manifest.started_at,
+            outcome="unknown" if run.terminal == "completed" else "incomplete",
+            harness=run.harness,
+            bundles=(str(path),),
+        )
+    except (BundleError, ValueError):
+        name = path.relative_to(directory).as_posix()
+        return Result(test=name, run_at=0, outcome="error", bundles=(str(path),))

@@ -1,0 +1,159 @@
+"""The rows of an attempt's timeline, each with the records that it expands to."""
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ebo_faults.calls import Call
+from pytest_ebo.evidence.events import Event
+from pytest_ebo.evidence.journal import Record
+from pytest_ebo.evidence.run import Run
+from pytest_ebo.evidence.summaries import text_of
+from pytest_ebo.evidence.timeline import Moment, timeline
+from pytest_ebo.report.limits import LONGEST_TEXT, clip
+
+MAX_ROWS = 300
+MAX_OTHER_EVENTS = 100
+MAX_RECORDS_A_ROW = 4
+TITLE_LENGTH = 300
+ALLOWANCE = 150_000
+"""Characters of output and records in one attempt. Once they are spent, each gets `_GLIMPSE`."""
+
+_GLIMPSE = 300
+_LONGEST_OTHER = 1200
+
+
+class Body(NamedTuple):
+    label: str
+    text: str
+    is_json: bool = False
+
+
+@dataclass
+class Row:
+    """`skipped` counts the rows before this one that were left out."""
+
+    moment: Moment
+    start: float
+    end: float
+    bodies: list[Body]
+    skipped: int = 0
+    fault: str = ""
+    remark: str = ""
+
+    @property
+    def result(self) -> str:
+        """How it ended, without what the mark of an injected fault says already."""
+        call, tool = self.moment.call, self.moment.tool
+        if call and call.state != "delivered":
+            return call.state
+        if call and call.exit_code is None:
+            return "" if self.fault else "failed" if call.failed else "ok"
+        if call:
+            return f"exit {call.exit_code}" + (", real" if call.kind == "real" else "")
+        return f"failed, exit {tool.exit_code}" if tool and tool.exit_code else self.moment.result
+
+
+class Rows:
+    """Reads a record only for a row that is shown."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._left = ALLOWANCE
+        self._plan = json.loads(run.file("plan").read_bytes()) if run.has("plan") else {}
+        moments = timeline(run, longest=TITLE_LENGTH)
+        self._moments = [row for moment in moments for row in (moment, *moment.calls)]
+        self._ledger: dict[object, list[Record]] = defaultdict(list)
+        for record in run.records("calls"):
+            self._ledger[record.payload.get("ordinal")].append(record)
+
+    def timeline(self) -> Iterator[Row]:
+        """Of a long timeline: both ends, and then as much as fits of what went wrong."""
+        moments, edge = self._moments, MAX_ROWS // 3
+        indexes = range(len(moments))
+        bad = (i for i in indexes if moments[i].bad)
+        wanted = dict.fromkeys([*indexes[:edge], *indexes[-edge:], *bad, *indexes])
+        kept = sorted(itertools.islice(wanted, MAX_ROWS))
+        for previous, index in itertools.pairwise([-1, *kept]):
+            row = self._row(moments[index])
+            row.skipped = index - previous - 1
+            yield row
+
+    def others(self) -> tuple[list[tuple[Event, Body]], int]:
+        """The first events that no row stands for, and how many there are."""
+        shown = {event.id for moment in self._moments for event in moment.events}
+        events = (event for event in self._run.stream_events() if event.id not in shown)
+        first = [
+            (event, self._record(self._run.record(event.reference), _LONGEST_OTHER))
+            for event in itertools.islice(events, MAX_OTHER_EVENTS)
+        ]
+        return first, len(first) + sum(1 for _ in events)
+
+    def _row(self, moment: Moment) -> Row:
+        run, zero = self._run, self._run.manifest.started_at
+        row = Row(moment, moment.at - zero, moment.at - zero, [])
+        records: Iterable[Record] = (run.record(e.reference) for e in _ends(moment.events))
+        if call := moment.call:
+            records = self._ledger[call.ordinal]
+            row.end = (call.ended_at or run.manifest.ended_at or moment.at) - zero
+            row.fault = call.kind if call.kind and call.kind not in ("ok", "real") else ""
+            told = [_first_line(self._step(call).get("stderr", "")), *_traits(call)]
+            row.remark = " · ".join(filter(None, told))
+        elif tool := moment.tool:
+            # A harness may report a tool's start after the calls that it made.
+            row.start = min(part.at for part in (moment, *moment.calls)) - zero
+            row.end = moment.events[-1].observed_at - zero
+            if output := tool.output:
+                row.bodies.append(Body("output", self._spend(output)))
+                explained = any(call.bad for call in moment.calls)
+                row.remark = _first_line(output) if moment.bad and not explained else ""
+        elif not moment.events:
+            records = (record for record in run.records("model") if record.at == moment.at)
+            row.fault = "error" if run.model_source == "script" else ""
+        elif len(moment.title) == TITLE_LENGTH or "\n" in moment.title:
+            text = text_of(run.content(moment.events[0].content["text"]))
+            row.bodies.append(Body("text", self._spend(text)))
+        row.bodies += {(body := self._record(r)).label: body for r in records}.values()
+        return row
+
+    def _step(self, call: Call) -> dict[str, Any]:
+        """The step of the plan that answered `call`."""
+        servers = (s for s in self._plan["servers"] if s["name"] == call.name)
+        mocks = (t for s in servers for t in s["tools"]) if call.tool else self._plan["commands"]
+        mock = next((mock for mock in mocks if mock["name"] == (call.tool or call.name)), None)
+        if not mock or call.response is None or call.step is None:
+            return {}
+        responses = mock["responses"][call.response :][:1]
+        steps = (step for r in responses for step in (*r["steps"][call.step :], r["then"]))
+        return next(steps, None) or {}
+
+    def _record(self, record: Record, most: int = LONGEST_TEXT) -> Body:
+        text = json.dumps(record.payload, ensure_ascii=False, separators=(",", ":"))
+        shown = self._spend(text, most)
+        return Body(f"{record.artifact}:{record.line} · {record.type}", shown, shown == text)
+
+    def _spend(self, text: str, most: int = LONGEST_TEXT) -> str:
+        shown = clip(text, most if self._left > 0 else _GLIMPSE)
+        self._left -= len(shown)
+        return shown
+
+
+def _ends(events: tuple[Event, ...]) -> tuple[Event, ...]:
+    half = MAX_RECORDS_A_ROW // 2
+    return events if len(events) <= MAX_RECORDS_A_ROW else (*events[:half], *events[-half:])
+
+
+def _traits(call: Call) -> Iterator[str]:
+    if call.permanent:
+        yield "permanent"
+    if call.took_effect:
+        yield "took effect"
+    if call.retry_after is not None:
+        yield f"retry after {call.retry_after:g} s"
+
+
+def _first_line(text: str) -> str:
+    return text.strip()[:TITLE_LENGTH].partition("\n")[0]

@@ -1,0 +1,73 @@
+"""Making a result safe to pass on, with its bundles. What cannot be made safe is left out."""
+
+import itertools
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_ebo.bundles import open_bundle
+from pytest_ebo.errors import BundleError, ExportRefused
+from pytest_ebo.evidence.journal import MALFORMED
+from pytest_ebo.evidence.sharing import Sanitiser, export
+from pytest_ebo.report.results import Result
+from pytest_ebo.report.stumps import without_stumps
+
+UNREADABLE = (BundleError, OSError, *MALFORMED)
+"""What reading a damaged bundle raises."""
+
+_LISTED_PROBLEMS = 5
+
+
+def sanitiser_for(bundles: Iterable[Path], secrets: Iterable[str] = ()) -> Sanitiser:
+    """Knows what the restricted ones among `bundles` must not reveal."""
+    runs = (open_bundle(path) for path in bundles)
+    return Sanitiser(*(r for r in runs if r.manifest.sharing == "restricted"), secrets=secrets)
+
+
+class Sharer:
+    """Exports bundles into `directory`. Their names come from sanitised text only."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._numbers = itertools.count(1)
+        self._plain = Sanitiser()
+
+    def share(self, result: Result) -> Result:
+        """`result`, sanitised and pointing at exports."""
+        clean = self._plain
+        if result.bundles and "[" in result.test:  # A parameter may be one of the run's secrets.
+            with suppress(*UNREADABLE):  # Its export will say what is wrong.
+                clean = sanitiser_for(map(Path, result.bundles))
+        test, bundles, withheld = clean.text(result.test), [], list(result.withheld)
+        for path in map(Path, result.bundles):
+            try:
+                bundles.append(str(self._export(path, test)))
+            except UNREADABLE as error:
+                withheld.append(why_unreadable(error, path))
+        text = clean.text(result.text)
+        return result.model_copy(
+            update={
+                "test": test,
+                "text": without_stumps(text) if result.phase == "collection" else text,
+                "bundles": tuple(bundles),
+                "withheld": tuple(map(clean.text, withheld)),
+            }
+        )
+
+    def _export(self, path: Path, test: str) -> Path:
+        run = open_bundle(path)
+        if run.manifest.sharing != "restricted":
+            return path
+        name = re.sub(r"\W+", "-", test.rpartition("::")[2], flags=re.ASCII)[:60].strip("-")
+        return export(run, self._directory / f"{next(self._numbers):04}-{name}").path
+
+
+def why_unreadable(error: Exception, bundle: Path) -> str:
+    """Without the bundle's path, and without any of its content that an error might quote."""
+    if isinstance(error, ExportRefused):
+        return "\n".join(map(str, error.problems[:_LISTED_PROBLEMS]))
+    if isinstance(error, BundleError):
+        return str(error).replace(f"{bundle}/", "").replace(str(bundle), "the bundle")
+    cause = error.strerror if isinstance(error, OSError) else None
+    return cause or f"the bundle holds data of an unexpected shape ({type(error).__name__})"

@@ -1,0 +1,67 @@
+"""The directory of `--ebo-export`.
+
+Each pytest run writes a subdirectory of its own. The one file that is ever replaced is the copy
+of the latest report at the top, and only if it is one of our reports.
+"""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from pytest_ebo.evidence.encoding import json_line
+from pytest_ebo.report.page import OPENING, progress, write_page
+from pytest_ebo.report.results import RESULTS, Result
+from pytest_ebo.report.sharing import Sharer
+
+REPORT = "report.html"
+
+_RUN_NAME = re.compile(r"run-\d{8}T\d{6}Z-[0-9a-f]{4}")
+
+
+class Upload:
+    """Made when a run begins, so that a run which is killed leaves no older report as its own."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.report = directory / REPORT
+        self.results: list[Result] = []
+        self._name = f"run-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
+        directory.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory).close()  # Fail now, not after the last test.
+        if _is_report(self.report):
+            self.report.unlink()
+
+    def write(self, results: Sequence[Result], stream: TextIO) -> None:
+        """Export `results` with their bundles, and report on them."""
+        own = self.directory / self._name
+        own.mkdir()
+        write_page(self._share(progress(results, stream), own), own / REPORT, self.directory)
+        if os.path.lexists(self.report) and not _is_report(self.report):
+            self.report = own / REPORT
+        else:
+            shutil.copyfile(own / REPORT, self.report)
+
+    def unchecked(self) -> list[str]:
+        """What else is in the directory, and would be uploaded with it."""
+        others = (path for path in self.directory.iterdir() if path != self.report)
+        return sorted(path.name for path in others if not _RUN_NAME.fullmatch(path.name))
+
+    def _share(self, results: Iterator[Result], own: Path) -> Iterator[Result]:
+        with (own / RESULTS).open("xb", buffering=0) as file:
+            for result in map(Sharer(own / "bundles").share, results):
+                paths = [Path(path).relative_to(own).as_posix() for path in result.bundles]
+                file.write(json_line({**result.model_dump(), "bundles": paths}))
+                self.results.append(result)
+                yield result
+
+
+def _is_report(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(OPENING)) == OPENING.encode()
