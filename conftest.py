@@ -1,1 +1,23 @@
+"""What every test in this repository runs under."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+import pytest
+
 pytest_plugins = ["pytester"]
+
+SMOKES = Path(__file__).parent / "tests/smoke"
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """A hook and not a fixture, so that it covers fixtures of every scope."""
+    with pytest.MonkeyPatch.context() as patch:
+        # pytester gives each test a new HOME, where DeepSeek would unpack itself again.
+        patch.setenv("XDG_CACHE_HOME", platformdirs.user_cache_dir())
+        if not item.path.is_relative_to(SMOKES):  # Only a smoke test may spend money.
+            for name in [name for name in os.environ if name.startswith("EBO_LIVE_")]:
+                patch.delenv(name)
+        return (yield)

@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -7,12 +6,6 @@ import pytest
 # An in-process pytest run unloads what it imported, and RE2 cannot be loaded twice.
 import pytest_ebo.plugin.cassettes  # noqa: F401
 from tests.model.upstream import KEY, open_gate, upstream
-
-
-@pytest.fixture(autouse=True)
-def closed_gates(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("EBO_LIVE_")]:
-        monkeypatch.delenv(name)
 
 
 @pytest.fixture
