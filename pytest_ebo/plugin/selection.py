@@ -28,14 +28,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "ebo_harness" not in metafunc.fixturenames:
-        return
-    config, marker = metafunc.config, metafunc.definition.get_closest_marker("harness")
-    names = (
-        marker.args if marker else chosen_harnesses(config) or _split(config.getini("ebo_harness"))
-    )
-    if names:
-        metafunc.parametrize("ebo_harness", list(dict.fromkeys(names)), indirect=True)
+    if "ebo_harness" in metafunc.fixturenames and (names := _wanted(metafunc.definition)):
+        metafunc.parametrize("ebo_harness", names, indirect=True)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -52,16 +46,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.fixture
 def ebo_harness(request: pytest.FixtureRequest) -> Harness:
     """The adapter that this test runs on."""
-    harnesses = installed_harnesses(request.config.pluginmanager)
-    if (name := getattr(request, "param", None)) is None:
-        pytest.fail(
-            'Say which harness runs this test: @pytest.mark.harness("claude"), --ebo-harness or '
-            f"the ini option ebo_harness. Installed: {', '.join(sorted(harnesses))}.",
-            pytrace=False,
-        )
-    if problem := _unknown(request.config, name):
+    names = _candidates(request.node)
+    if problem := _unsettled(request.node, names) or _unknown(request.config, names[0]):
         pytest.fail(problem, pytrace=False)
-    return harnesses[name]
+    return installed_harnesses(request.config.pluginmanager)[names[0]]
 
 
 def installed_harnesses(plugins: pytest.PytestPluginManager) -> dict[str, Harness]:
@@ -71,21 +59,56 @@ def installed_harnesses(plugins: pytest.PytestPluginManager) -> dict[str, Harnes
 
 def harness_of(item: pytest.Item) -> str | None:
     """The name of the harness that a collected test runs on."""
-    callspec = getattr(item, "callspec", None)
-    return (
-        str(callspec.params["ebo_harness"])
-        if callspec and "ebo_harness" in callspec.params
-        else None
-    )
+    uses_one = "ebo_harness" in getattr(item, "fixturenames", ())
+    return next(iter(_candidates(item)), None) if uses_one else None
 
 
-def _unknown(config: pytest.Config, name: object) -> str | None:
+def _wanted(item: pytest.Item) -> list[str]:
+    """What the nearest function, class or module with markers lists, or else the default."""
+    marked = list(item.iter_markers_with_node("harness"))
+    if not marked:
+        return chosen_harnesses(item.config) or _split(item.config.getini("ebo_harness"))
+    nearest = [marker for node, marker in marked if node is marked[0][0]]
+    return _split(arg for marker in reversed(nearest) for arg in marker.args)
+
+
+def _candidates(item: pytest.Item) -> list[str]:
+    """Exactly one, unless the test names none or pytest could not parametrise it."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    if "ebo_harness" in params:
+        return [params["ebo_harness"]]
+    wanted = _wanted(item)
+    return [name for name in wanted if name in chosen_harnesses(item.config)] or wanted
+
+
+def _unsettled(item: pytest.Item, names: list[str]) -> str | None:
+    marks = item.callspec.marks if hasattr(item, "callspec") else ()
+    if any(mark.name == "harness" for mark in marks):
+        return (
+            "A harness marker does not work in pytest.param. Put it on the function, class or "
+            "module, and skip a case by `agent.harness`."
+        )
+    if len(names) > 1:
+        return (
+            f"This test asks for {', '.join(names)}, but pytest cannot repeat a unittest method "
+            "or a test that gets `agent` by getfixturevalue. Name one, or use --ebo-harness."
+        )
+    if not names:
+        installed = ", ".join(sorted(installed_harnesses(item.config.pluginmanager)))
+        return (
+            'Say which harness runs this test: @pytest.mark.harness("claude"), --ebo-harness or '
+            f"the ini option ebo_harness. Installed: {installed}."
+        )
+    return None
+
+
+def _unknown(config: pytest.Config, name: str) -> str | None:
     from difflib import get_close_matches
 
     names = sorted(installed_harnesses(config.pluginmanager))
     if name in names:
         return None
-    guess = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), names, 1))
+    guess = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
     return f"No harness is named {name!r}.{guess} Installed: {', '.join(names)}."
 
 
@@ -93,5 +116,12 @@ def chosen_harnesses(config: pytest.Config) -> list[str]:
     return _split(config.getoption("ebo_harness"))
 
 
-def _split(values: Iterable[str]) -> list[str]:
-    return [name for value in values for name in value.replace(",", " ").split()]
+def _split(values: Iterable[object]) -> list[str]:
+    """Each name once, whether they come one by one, in a list, or with commas between."""
+    names: list[str] = []
+    for value in values:
+        if isinstance(value, list | tuple):
+            names += _split(value)
+        else:
+            names += str(value).replace(",", " ").split()
+    return list(dict.fromkeys(names))

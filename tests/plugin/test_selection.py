@@ -52,3 +52,57 @@ def test_a_misspelt_option_is_a_usage_error(pytester):
 def test_a_misspelt_marker_is_not_filtered_away(pytester):
     pytester.makepyfile(TESTS.replace('"claude"', '"cluade"'))
     pytester.runpytest("--ebo-harness=local").assert_outcomes(passed=3, errors=1)
+
+
+def test_the_nearest_markers_add_up_however_they_are_written(pytester):
+    pytester.makepyfile("""
+        import pytest
+
+        @pytest.mark.harness("cursor")
+        class TestIt:
+            @pytest.mark.harness(["claude", "codex"])
+            @pytest.mark.harness("local, claude")
+            def test_own(self, agent): ...
+
+            def test_inherited(self, agent): ...
+    """)
+    items, _ = pytester.inline_genitems()
+    assert [item.name for item in items] == [
+        *(f"test_own[{name}]" for name in ("claude", "codex", "local")),
+        "test_inherited[cursor]",
+    ]
+
+
+def test_a_test_that_pytest_cannot_repeat_takes_one_harness(pytester):
+    pytester.makepyfile("""
+        import unittest
+        import pytest
+
+        class TestIt(unittest.TestCase):
+            @pytest.fixture(autouse=True)
+            def take(self, agent):
+                self.agent = agent
+
+            @pytest.mark.harness("claude")
+            def test_one(self): assert self.agent.harness == "claude"
+
+            @pytest.mark.harness("codex", "local")
+            def test_two(self): assert self.agent.harness == "local"
+    """)
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["This test asks for codex, local, but pytest cannot repeat*"])
+    pytester.runpytest("--ebo-harness=local").assert_outcomes(passed=1, deselected=1)
+
+
+def test_a_marker_on_one_case_is_refused_rather_than_ignored(pytester):
+    pytester.makepyfile("""
+        import pytest
+
+        @pytest.mark.harness("local")
+        @pytest.mark.parametrize("n", [1, pytest.param(2, marks=pytest.mark.harness("codex"))])
+        def test_it(agent, n): ...
+    """)
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["A harness marker does not work in pytest.param*"])
