@@ -10,12 +10,14 @@ import pytest
 from pytest_ebo.plugin.trail import Trail
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Generator, Iterator
 
     from ebo_faults import Faults
     from pytest_ebo.capture.harness import Harness
     from pytest_ebo.model.standalone import Model
     from pytest_ebo.plugin.agent import Agent
+
+_MOCKS = pytest.StashKey[str]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -32,6 +34,16 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         names.append("faults")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """A `monkeypatch` that outlasts `faults` brings back the PATH that it found, mocks and all."""
+    try:
+        yield
+    finally:
+        if (mocks := item.stash.get(_MOCKS, None)) and mocks in (path := os.get_exec_path()):
+            os.environ["PATH"] = os.pathsep.join(entry for entry in path if entry != mocks)
+
+
 @pytest.fixture
 def faults(request: pytest.FixtureRequest) -> Iterator[Faults]:
     """A fresh plan and ledger. Its mock commands are first on this test's PATH."""
@@ -42,12 +54,18 @@ def faults(request: pytest.FixtureRequest) -> Iterator[Faults]:
     faults.start()
     try:
         for marker in reversed(list(request.node.iter_markers("faults"))):
+            if marker.kwargs or not marker.args:
+                pytest.fail('Name the file: @pytest.mark.faults("mocks.yaml")', pytrace=False)
             for path in marker.args:
                 faults.load(request.path.parent / path)
         trail.faults = faults
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("PATH", str(faults.bin_dir), prepend=os.pathsep)
+            request.node.stash[_MOCKS] = mocks = str(faults.bin_dir)
+            patch.setenv("PATH", mocks, prepend=os.pathsep)
             yield faults
+        # The call phase has had its verdict. These came from other fixtures.
+        if late := [text for text in faults.problems(final=False) if text not in trail.judged]:
+            pytest.fail("\n\n".join(late), pytrace=False)
     finally:
         trail.faults = None
         faults.close()

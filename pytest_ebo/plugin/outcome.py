@@ -82,7 +82,8 @@ def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
     trail = item.stash.get(TRAIL, None)
     if trail is None:
         return []
-    problems = trail.faults.problems(final=final) if trail.faults else []
+    trail.judged = trail.faults.problems(final=final) if trail.faults else []
+    problems = trail.judged.copy()
     problems += trail.model.problems(final=final and not trail.cut_short) if trail.model else []
     if trail.faults and not trail.bundles and trail.faults.plan.names:
         _seal_mocks_only(trail)

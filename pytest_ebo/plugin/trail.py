@@ -37,6 +37,8 @@ class Trail:
         self.runs: list[Run] = []
         self.faults: Faults | None = None
         self.model: Model | None = None
+        self.judged: list[str] = []
+        """The problems with its mocks that the call phase found."""
         self.rewrite: Callable[[Plan], Plan] | None = None
         """Alters the test's plan as it freezes. A sweep puts its fault in."""
         self.cut_short = False

@@ -101,3 +101,38 @@ def test_a_run_that_uses_none_of_our_fixtures_imports_nothing_heavy(pytester):
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["plugins: ebo-*"])
     assert not (pytester.path / ".ebo").exists()
+
+
+def test_an_unplanned_call_while_a_fixture_clears_up_is_an_error(pytester):
+    pytester.makepyfile(f"""{HEADER}
+@pytest.fixture
+def pull_request(faults):
+    yield
+    subprocess.run(["gh", "pr", "close"])
+
+def test_it(pull_request):
+    subprocess.run(["gh", "pr", "list"])
+""")
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["*ERROR at teardown*", "unmatched call: gh pr close"])
+
+
+def test_the_mocks_leave_the_path_whatever_order_the_fixtures_have(pytester):
+    pytester.makepyfile("""
+        import os
+
+        BEFORE = os.environ["PATH"]
+
+        def test_first(monkeypatch, faults):
+            monkeypatch.setenv("PATH", "/opt/tools", prepend=os.pathsep)
+
+        def test_second():
+            assert os.environ["PATH"] == BEFORE
+    """)
+    pytester.runpytest().assert_outcomes(passed=2)
+
+
+def test_a_faults_marker_that_would_load_nothing_is_an_error(pytester):
+    pytester.makepyfile("import pytest\n@pytest.mark.faults(path='mocks.yaml')\ndef test_it(): ...")
+    pytester.runpytest().assert_outcomes(errors=1)
