@@ -1,0 +1,77 @@
+"""Measure each row, print it beside its target, and exit with 1 if any misses."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import captures, mocks, plugin, scale
+from benchmarks.bench import Bench
+from benchmarks.figures import Figure
+
+ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "cli-call": mocks.cli_call,
+    "mcp-start": mocks.mcp_start,
+    "mcp-calls": mocks.mcp_calls,
+    "idle-plugin": plugin.idle_plugin,
+    "faults-test": plugin.faults_test,
+    "capture": captures.capture,
+    "xdist": captures.xdist,
+    "frames": scale.frames,
+    "calls": scale.calls,
+    "files": scale.files,
+    "scenarios": scale.scenarios,
+    "memory": scale.memory,
+}
+
+
+def main() -> int:
+    arguments = _parse()
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores", end=", ")
+    print(f"load average {os.getloadavg()[0]:.1f}")
+    started, missed = time.monotonic(), 0
+    for name in arguments.rows or ROWS:
+        print(f"\n{name}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="ebo-bench-") as directory:
+            _replace_environment(Path(directory, "home"))
+            bench = Bench(Path(directory), arguments.bare_python.absolute(), arguments.smoke)
+            for figure in ROWS[name](bench):
+                print(f"  {figure}", flush=True)
+                missed += not figure.holds
+    print(f"\n{missed} missed, in {time.monotonic() - started:.0f} s")
+    return 1 if missed and not arguments.smoke else 0
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
+    parser.add_argument(
+        "--bare-python",
+        type=Path,
+        default=Path(sys.executable),
+        metavar="PATH",
+        help="an interpreter that has only pytest-ebo installed, for idle-plugin",
+    )
+    parser.add_argument(
+        "--smoke", action="store_true", help="only see that it runs: tiny sizes, one round"
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.rows if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]!r}; there are {', '.join(ROWS)}")
+    return arguments
+
+
+def _replace_environment(home: Path) -> None:
+    """No credential reaches a runtime, and no setting of Python or pytest moves a figure."""
+    home.mkdir()
+    path = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", os.defpath])
+    os.environ.clear()
+    os.environ.update(HOME=str(home), LANG="C.UTF-8", PATH=path, TMPDIR=tempfile.gettempdir())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

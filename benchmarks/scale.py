@@ -1,0 +1,98 @@
+"""How time grows with ten times the input, and how much memory a long stream takes.
+
+Each step is a process of its own, timed from start to exit, as a user would wait for it.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks.bench import Bench, Cost
+from benchmarks.figures import Figure, ratio
+
+Steps = Mapping[str, Callable[[], Cost]]
+
+TASK = """\
+  - id: task-{number}
+    inputs: {{prompt: Save the pull requests of repository {number}.}}
+    script:
+      - shell: gh pr list > prs.json
+      - say: Saved.
+    graders:
+      - {{type: file, config: {{must_exist: [prs.json]}}}}
+"""
+EVAL = """\
+schemaVersion: "2.0"
+scenario: many
+config: {harness: local}
+command_mocks:
+  - name: gh
+    responses:
+      - {args: [pr, list], stdout: "[]"}
+tasks:
+"""
+
+
+def frames(bench: Bench) -> Iterator[Figure]:
+    return _growth(bench, 100_000, partial(_one_large_run, bench, "frames"))
+
+
+def calls(bench: Bench) -> Iterator[Figure]:
+    return _growth(bench, 10_000, partial(_one_large_run, bench, "calls"))
+
+
+def files(bench: Bench) -> Iterator[Figure]:
+    def steps(size: int) -> Steps:
+        for number in range(size // 2):
+            file = bench.directory / f"given-{size}" / f"part-{number // 100}" / f"{number}.txt"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"This is file {number}.\n")
+        return _one_large_run(bench, "files", size)
+
+    return _growth(bench, 50_000, steps)
+
+
+def scenarios(bench: Bench) -> Iterator[Figure]:
+    def steps(size: int) -> Steps:
+        file = bench.directory / f"{size}.ebo.yaml"
+        file.write_text(EVAL + "".join(TASK.format(number=number) for number in range(size)))
+        collect = partial(bench.pytest, file, "--collect-only")
+        return {"collect": collect, **_steps(bench, size, [str(file)])}
+
+    return _growth(bench, 2_000, steps)
+
+
+def memory(bench: Bench) -> Iterator[Figure]:
+    for name, step in _one_large_run(bench, "megabytes", bench.size(1000)).items():
+        cost = step()
+        basis = f"in {cost.seconds:.0f} s"
+        yield Figure(f"{name} a 1 GB stream", cost.peak_bytes / 1e6, basis, "MB", at_most=300)
+
+
+def _growth(bench: Bench, size: int, steps_at: Callable[[int], Steps]) -> Iterator[Figure]:
+    size = bench.size(size, 20)
+    small, large = steps_at(size // 10), steps_at(size)
+    for name in large:
+        # The large input takes too long to repeat, so it runs once, amid three small ones.
+        before, once, *after = (steps[name]().seconds for steps in (small, large, small, small))
+        subject = f"{name} {size:,} / {size // 10:,}"
+        yield ratio(subject, once, sorted([before, *after])[1], at_most=11)
+
+
+def _one_large_run(bench: Bench, kind: str, size: int) -> Steps:
+    return _steps(bench, size, [f"workloads/large.py::test_{kind}", f"--size={size}"])
+
+
+def _steps(bench: Bench, size: int, tests: Sequence[str]) -> Steps:
+    bundles, exports = bench.directory / f"bundles-{size}", bench.directory / f"exports-{size}"
+    return {
+        "capture": lambda: bench.pytest(*tests, f"--ebo-dir={_emptied(bundles)}"),
+        "verify": lambda: bench.python("-m", "workloads.readers", bundles),
+        "export": lambda: bench.python("-m", "workloads.readers", bundles, _emptied(exports)),
+    }
+
+
+def _emptied(directory: Path) -> Path:
+    shutil.rmtree(directory, ignore_errors=True)
+    return directory

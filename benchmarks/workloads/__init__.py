@@ -1,0 +1,1 @@
+"""What the rows run in other processes, from a copy in a scratch project."""
