@@ -4,9 +4,12 @@ import json
 
 import pytest
 
+from ebo_faults import ok
 from pytest_ebo import native, say, shell
 from pytest_ebo.errors import SetupError
+from pytest_ebo.harnesses.codex.contract import PINNED
 from pytest_ebo.model.endpoint import DUMMY_KEY
+from tests.codex.support import pin, record
 from tests.model.upstream import KEY, open_gate, upstream
 
 pytestmark = pytest.mark.harness("codex")
@@ -75,6 +78,29 @@ def test_a_login_is_linked_and_never_read(agent, go_live, login):
     assert not provider.saw("MARK-mine")
     assert login.read_text() == content
     assert sorted(path.name for path in login.parent.iterdir()) == ["auth.json", "config.toml"]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("version", PINNED)
+@pytest.mark.parametrize(("mode", "made"), [("workspace-write", ["made"]), ("read-only", [])])
+def test_the_sandbox_hides_the_login(agent, faults, go_live, login, version, mode, made):
+    login.write_text(json.dumps({"OPENAI_API_KEY": KEY}))
+    faults.command("gh").on().sequence(ok())
+    commands = (
+        f'cat "$CODEX_HOME/auth.json" {login}',
+        f'touch made .git/hook {login.parent}/outside "$TMPDIR/temp"; ls "$TMPDIR/temp"',
+        "gh",
+    )
+    files = {".git/HEAD": "", ".codex/config.toml": f'sandbox_mode = "{mode}"'}
+    config = pin(version), record("native-tool-policy", approvalPolicy="never", sandbox=mode)
+    with upstream(*map(run_in_shell, commands), say("No.")) as provider:
+        go_live(provider)
+        run = agent.run("Look.", files=files, project_config=True, config=config)
+    assert [tool.status for tool in run.tools] == ["failed", "failed", "completed"]
+    assert (holds(run, KEY), provider.saw(KEY)) == (False, False)
+    assert (list(run.changes), run.gaps) == (made, [])
+    assert not (run.workspace / ".git/hook").exists()
+    assert list(login.parent.iterdir()) == [login]
 
 
 def test_max_turns_holds_without_the_relay(agent, go_live, login):

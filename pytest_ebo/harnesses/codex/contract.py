@@ -26,15 +26,16 @@ RELIED_ON = {
     "SkillsListEntry": "skills errors",
     "SkillMetadata": "name path enabled scope",
     "HooksListEntry": "errors warnings",
-    "CommandExecParams": "command sandboxPolicy",
+    "CommandExecParams": "command sandboxPolicy permissionProfile",
     "CommandExecResponse": "exitCode stderr",
-    "ThreadStartParams": "cwd approvalPolicy sandbox config historyMode experimentalRawEvents",
+    "ThreadStartParams": "cwd approvalPolicy sandbox permissions config historyMode "
+    "experimentalRawEvents",
     "ThreadStartResponse": "thread cwd model modelProvider reasoningEffort approvalPolicy sandbox "
-    "instructionSources",
+    "instructionSources activePermissionProfile",
     "SandboxPolicy.readOnly": "networkAccess",
     "SandboxPolicy.workspaceWrite": "writableRoots networkAccess excludeSlashTmp "
     "excludeTmpdirEnvVar",
-    "TurnStartParams": "threadId input cwd approvalPolicy sandboxPolicy effort",
+    "TurnStartParams": "threadId input cwd approvalPolicy sandboxPolicy permissions effort",
     "TurnInterruptParams": "threadId turnId",
     "Turn": "id status error",
     "TurnError": "message additionalDetails",

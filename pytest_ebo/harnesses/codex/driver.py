@@ -65,8 +65,8 @@ class _Thread:
                 input=[{"type": "text", "text": prompt}],
                 cwd=str(attempt.workspace),
                 approvalPolicy=policy.approval,
-                sandboxPolicy=policy.sandbox,
                 effort=policy.effort,
+                **policy.selection("turn/start"),
             )
             self.turn = started["turn"]["id"]
             if (turn := await self._ending(client)).get("status") != "completed":

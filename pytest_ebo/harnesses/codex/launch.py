@@ -17,6 +17,8 @@ from pytest_ebo.model.endpoint import DUMMY_KEY
 DEFAULT_MODEL = "gpt-5.5"
 """It calls its tools directly, as a script does. Later models call them from JavaScript."""
 INSTRUCTIONS = "Work in the given workspace. Nobody is there to answer or to grant permissions.\n"
+PERMISSIONS = "ebo"
+"""The name of our permission profile."""
 
 _EXPORTERS = {"logs": "exporter", "traces": "trace_exporter", "metrics": "metrics_exporter"}
 _SANDBOXES: dict[SandboxMode, dict[str, Any]] = {
@@ -57,6 +59,8 @@ class Policy:
     mode: SandboxMode
     approval: str
     effort: str | None
+    secret: str | None
+    """A file that the sandbox must hide. Only a permission profile can, in place of a mode."""
 
     @classmethod
     def of(cls, attempt: Attempt) -> Self:
@@ -65,11 +69,20 @@ class Policy:
         if attempt.sandbox:
             mode = "read-only" if policy and policy.sandbox == "read-only" else "workspace-write"
         approval = policy.approval_policy if policy else "never"
-        return cls(mode, approval, model.effort if model else None)
+        login = _login(attempt).get("login") if attempt.sandbox else None
+        return cls(mode, approval, model.effort if model else None, login)
 
     @property
     def sandbox(self) -> dict[str, Any]:
         return _SANDBOXES[self.mode]
+
+    def selection(self, method: str) -> dict[str, Any]:
+        """The parameter by which a request of this method asks for the sandbox."""
+        if self.secret:
+            return {"permissionProfile" if method == "command/exec" else "permissions": PERMISSIONS}
+        if method == "thread/start":
+            return {"sandbox": self.mode}
+        return {"sandboxPolicy": self.sandbox}
 
 
 def codex_home(attempt: Attempt) -> Path:
@@ -98,7 +111,7 @@ def environment(attempt: Attempt) -> dict[str, str]:
 def command(attempt: Attempt) -> list[str]:
     """Settings go on the command line, where no configuration in the workspace outranks them."""
     settings = _CLOSED | _model(attempt) | _workspace(attempt) | _shell(attempt)
-    settings |= _telemetry(attempt)
+    settings |= _permissions(Policy.of(attempt)) | _telemetry(attempt)
     argv = [str(attempt.runtime.executable), "app-server", "--listen", "stdio://"]
     for key, value in settings.items():
         argv += "-c", f"{key}={_toml(value)}"
@@ -126,6 +139,18 @@ def _model(attempt: Attempt) -> dict[str, Any]:
         "model_providers.ebo": provider,
         "cli_auth_credentials_store": "file",
     }
+
+
+def _permissions(policy: Policy) -> dict[str, Any]:
+    """The same sandbox as the mode gives, less the secret."""
+    if not policy.secret:
+        return {}
+    files = {
+        ":root": "read",
+        ":workspace_roots": "write" if policy.mode == "workspace-write" else "read",
+        os.path.realpath(policy.secret): "none",
+    }
+    return {"default_permissions": PERMISSIONS, f"permissions.{PERMISSIONS}.filesystem": files}
 
 
 def _workspace(attempt: Attempt) -> dict[str, Any]:

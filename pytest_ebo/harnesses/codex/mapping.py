@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from ebo_faults.calls import Call, calls_from
@@ -41,7 +42,7 @@ def project(journals: Journals) -> Iterator[Event | Gap]:
         if found.operation:
             tools.append(found)
     starts = (r.payload["params"] for r in journals("session") if r.type == "thread/start")
-    sandboxed = next((start["sandbox"] != "danger-full-access" for start in starts), False)
+    sandboxed = any(start.get("sandbox") != "danger-full-access" for start in islice(starts, 1))
     yield from _reconcile(calls_from(r.payload for r in journals("calls")), tools, sandboxed)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.errors import HarnessError, SetupError
 from pytest_ebo.harnesses.codex.installation import SANDBOX_FIX
-from pytest_ebo.harnesses.codex.launch import Policy, codex_home
+from pytest_ebo.harnesses.codex.launch import PERMISSIONS, Policy, codex_home
 from pytest_ebo.harnesses.codex.rpc import Client, Refused
 
 CLIENT = {"name": "pytest-ebo", "version": "1"}
@@ -36,10 +36,10 @@ async def open_thread(client: Client, attempt: Attempt, policy: Policy) -> str:
         "thread/start",
         cwd=str(attempt.workspace),
         approvalPolicy=policy.approval,
-        sandbox=policy.mode,
         config=config,
         historyMode="paginated",
         experimentalRawEvents=True,  # Some calls leave no item, and only these show them.
+        **policy.selection("thread/start"),
     )
     thread: str = started["thread"]["id"]
     attempt.sessions.append(thread)
@@ -53,7 +53,7 @@ async def _try_sandbox(client: Client, policy: Policy) -> None:
     """Codex starts without a working sandbox, and then fails each command as if it had run."""
     try:
         ran = await client.request(
-            "command/exec", command=["/bin/sh", "-c", ":"], sandboxPolicy=policy.sandbox
+            "command/exec", command=["/bin/sh", "-c", ":"], **policy.selection("command/exec")
         )
     except Refused as error:
         ran = {"exitCode": 1, "stderr": str(error)}
@@ -95,6 +95,9 @@ def _verify(started: dict[str, Any], attempt: Attempt, policy: Policy) -> None:
         ("approval policy", started.get("approvalPolicy"), policy.approval),
         *((f"sandbox {key}", sandbox.get(key), value) for key, value in policy.sandbox.items()),
     ]
+    if policy.secret:
+        active = started.get("activePermissionProfile") or {}
+        checks.append(("permission profile", active.get("id"), PERMISSIONS))
     if policy.effort:
         checks.append(("effort", started.get("reasoningEffort"), policy.effort))
     for subject, got, asked in checks:
