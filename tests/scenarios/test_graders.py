@@ -161,6 +161,23 @@ def test_expected_stands_for_the_text_and_behavior_graders(failures):
     assert len(failures(expected.format("tea", "STATUS", "milk", 2))) == 4
 
 
+def test_text_sees_the_whole_last_turn_and_a_schema_only_its_end(failures, run, monkeypatch):
+    events = list(run.stream_events())
+    prompt, answer = (event for event in events if event.family == "message")
+    remark = prompt.model_copy(update={"actor": "agent"})  # As if it had said "Go." itself.
+    graders = "graders: [{type: text, config: {not_contains: [Go.]}}, %s]"
+    graders %= "{type: json_schema, config: {schema: {type: object}}}"
+
+    def grade(*conversation):
+        monkeypatch.setattr(run, "stream_events", lambda: iter(conversation))
+        for cached in ("text", "messages"):
+            monkeypatch.delitem(vars(run), cached, raising=False)
+        return failures(graders)
+
+    assert len(grade(prompt, remark, answer)) == 1
+    assert grade(prompt, remark, prompt, answer) == []
+
+
 def test_cached_input_counts_once_towards_max_tokens(failures, run, monkeypatch):
     apart = Usage(input_tokens=3, cache_read_tokens=900, cache_write_tokens=77, output_tokens=20)
     within = Usage(input_tokens=980, cache_read_tokens=900, output_tokens=20, total_tokens=1000)
