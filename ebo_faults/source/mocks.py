@@ -81,6 +81,7 @@ class TaskMocks(Mocks):
         *("id", "name", "description", "tags", "enabled", "golden", "inputs", "expected"),
         *("timeout_seconds", "tool_timeout_seconds", "context_dir", "graders", "checkpoints"),
         *("requirements", "skill_directories", "instruction_files", "script", "allow", "sweep"),
+        *("max_turns", "retries", "project_config", "env", "records"),
     )
 
     @classmethod

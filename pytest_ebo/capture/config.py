@@ -99,9 +99,13 @@ class Config:
         return next(filter(None, (record.model_id() for record in self.records.values())), None)
 
 
-def load_config(source: ConfigSource | None, types: Sequence[type[ConfigRecord]]) -> Config:
+def load_config(
+    source: ConfigSource | Config | None, types: Sequence[type[ConfigRecord]]
+) -> Config:
     """Read records from mappings, files (one record or several) and directories of `*.json`."""
     __tracebackhide__ = True
+    if isinstance(source, Config):  # A scenario's were read when its file was admitted.
+        return source
     config = Config()
     for where, file, text, data in _documents(source):
         record = _validate(where, file.absolute().parent if file else Path.cwd(), data, types)

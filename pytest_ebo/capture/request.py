@@ -17,6 +17,10 @@ Files = Mapping[str, str | bytes | Path] | StrPath
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
+class Executable(bytes):
+    """Content for `files` that is laid out with permission to run it."""
+
+
 class Options(TypedDict, total=False):
     """The further arguments of `agent.run`. `Request` says what each means."""
 

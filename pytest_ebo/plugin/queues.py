@@ -134,8 +134,7 @@ def _inputs_of(item: pytest.Item, inputs: Inputs) -> Iterator[Path]:
     if callspec := getattr(item, "callspec", None):
         yield from inputs.named_by(callspec.params.values(), module)
     if case := getattr(getattr(item, "function", None), "case", None):
-        sources = (source.path for source in case.plan.sources)
-        yield from map(Path.resolve, (*sources, *case.skills))
+        yield from map(Path.resolve, case.paths())
     if (harness := harness_of(item)) and item.config.getoption("ebo_model") == "offline":
         yield cassette_path(item, harness).resolve()
 

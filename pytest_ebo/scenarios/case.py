@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from ebo_faults import Faults
 from ebo_faults.plan import Plan
 from ebo_faults.source.problems import Problem
+from pytest_ebo.capture.config import Config as Records
+from pytest_ebo.capture.request import Options, Request
 from pytest_ebo.errors import SetupError
 from pytest_ebo.model.script import ScriptStep
 from pytest_ebo.scenarios.checks import Check
@@ -28,7 +30,8 @@ class Case:
     prompt: str
     files: Mapping[str, bytes]
     script: tuple[ScriptStep, ...] | None
-    skills: tuple[Path, ...]
+    options: Options
+    records: Mapping[str, Records]
     checks: tuple[Check, ...]
     sweep: Sweep | None
     unsupported: tuple[Problem, ...]
@@ -38,21 +41,25 @@ class Case:
         __tracebackhide__ = True
         if self.unsupported:
             raise SetupError("\n".join(map(str, self.unsupported)))
-        task, config = self.task, self.config
         faults.add(self.plan)
-        faults.allow(*task.allow)
+        faults.allow(*self.task.allow)
         run = agent.run(
             self.prompt,
             script=self.script,
             files=self.files,
-            follow_ups=task.inputs.follow_up_prompts,
-            timeout=task.timeout_seconds or config.timeout_seconds,
-            tool_timeout=task.tool_timeout_seconds or config.tool_timeout_seconds,
-            skills=self.skills,
-            sandbox=config.sandbox.enabled if config.sandbox else None,
+            config=self.records.get(agent.harness),
+            **self.options,
         )
         if failures := [failure for check in self.checks for failure in check.failures(run)]:
             raise AssertionError("\n".join(failures))
+
+    def paths(self) -> list[Path]:
+        """Every file and directory that this task is made from."""
+        return [
+            *(source.path for source in self.plan.sources),
+            *(file for records in self.records.values() for file in records.files),
+            *Request(prompt=self.prompt, **self.options).paths(),
+        ]
 
     def describe(self) -> dict[str, Any]:
         """This task as JSON data."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation
 
 from ebo_faults.source.admission import Admission
-from ebo_faults.source.fields import Name, RelativePath, Variables
+from ebo_faults.source.fields import Count, Name, RelativePath, Variables
 from ebo_faults.source.mocks import EvalMocks, TaskMocks, repeated
 from ebo_faults.source.nodes import Map
 from ebo_faults.source.problems import Problem
@@ -32,7 +32,15 @@ def _prompt(text: str) -> str:
 def _test_name(text: str) -> str:
     if re.search(r"::|[\[\]]", text) or not text.isprintable():
         raise ValueError("names a test, so it cannot hold `::`, brackets or control characters")
+    if re.fullmatch(r"pytest_generate_tests|pytestmark|__\w+__", text):
+        raise ValueError("is a name that pytest keeps for itself; choose another")
     return text
+
+
+def _switch_or_path(value: Any) -> Any:
+    if not (isinstance(value, bool) or (isinstance(value, str) and value.strip())):
+        raise ValueError("must be true, false, or a directory")
+    return value
 
 
 Prompt = Annotated[str, AfterValidator(_prompt)]
@@ -41,6 +49,7 @@ ToolTimeout = Annotated[
     float, Field(gt=0, le=MAX_SECONDS, description="The deadline of one MCP call.")
 ]
 Skills = Annotated[list[Name], Field(description="Skills, or directories of them, to install.")]
+SwitchOrPath = Annotated[bool | str, BeforeValidator(_switch_or_path)]
 OneOrMore = BeforeValidator(
     lambda value: [value] if isinstance(value, str) else value,
     json_schema_input_type=str | list[str],
@@ -99,7 +108,7 @@ class Expected(Section):
 
 
 class File(Section):
-    """A file that the workspace starts with."""
+    """A file or directory that the workspace starts with."""
 
     closed = True
 
@@ -139,7 +148,24 @@ class Inputs(Section):
             yield Problem(context.at("fixture"), message, "unsupported")
 
 
-class Task(TaskMocks):
+class RunOptions(Section):
+    """The options of `agent.run`. Each that a task gives replaces the one in its eval's config."""
+
+    timeout_seconds: Timeout | None = None
+    tool_timeout_seconds: ToolTimeout | None = None
+    max_turns: int | None = Field(None, ge=1, description="How many replies the model may give.")
+    retries: Count | None = Field(None, description="Repeats of a failed model request.")
+    project_config: SwitchOrPath | None = Field(
+        None, description="Load the workspace's instructions and hooks, or those of a directory."
+    )
+    env: Variables | None = Field(None, description="More variables for the agent.")
+    records: dict[str, Name] | None = Field(
+        None, description="By harness: a file of configuration records, or a directory of them."
+    )
+    skill_directories: Skills | None = None
+
+
+class Task(TaskMocks, RunOptions):
     """One prompt, run once for each harness and trial."""
 
     passed_over = ()
@@ -151,10 +177,7 @@ class Task(TaskMocks):
     tags: list[Name] = Field([], description="Each becomes a pytest mark.")
     enabled: bool = True
     golden: bool = False
-    timeout_seconds: Timeout | None = None
-    tool_timeout_seconds: ToolTimeout | None = None
     context_dir: Name = Field("fixtures", description="Where `inputs.files` are copied from.")
-    skill_directories: Skills | None = None
     inputs: Inputs
     script: list[ScriptItem] | None = Field(None, min_length=1, description="The model's part.")
     allow: list[Literal["unmatched", "exhausted", "unused"]] = Field([])
@@ -179,7 +202,7 @@ class Sandbox(Section):
     enabled: bool
 
 
-class Config(Section):
+class Config(RunOptions):
     """How every task is run."""
 
     unsupported = {
@@ -192,10 +215,7 @@ class Config(Section):
 
     harness: Annotated[list[Name], Field(min_length=1), OneOrMore] | None = None
     trials_per_task: int = Field(1, ge=1, le=MAX_TRIALS)
-    timeout_seconds: Timeout = 300
-    tool_timeout_seconds: ToolTimeout | None = None
     sandbox: Sandbox | None = None
-    skill_directories: Skills = Field([])
     required_skills: list[Name] = Field([])
     mcp_servers: dict[str, Any] = Field({}, description="Each needs a mock of the same name.")
     max_attempts: int = Field(1, ge=1, description="Only 1: an attempt is never retried.")
@@ -238,3 +258,9 @@ class Eval(EvalMocks):
     graders: list[GraderEntry] = Field([], description="Applied to every task.")
     sweep: SweepOrSwitch = Field(None, description="For every task that has none of its own.")
     metrics: list[dict[str, Any]] = Field([], description="Labels. They check nothing.")
+
+    @classmethod
+    def conflicts(cls, node: Map, admission: Admission) -> Iterator[Problem]:
+        yield from super().conflicts(node, admission)
+        if node.get("graders") and not node.given("tasks", "tasks_from"):
+            yield Problem(node.at("graders"), "there are no `tasks` for these `graders` to check")

@@ -6,7 +6,7 @@ task files; the tools in MCP fixture directories; then prompts, fixtures and gra
 
 import glob
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,12 +17,16 @@ from ebo_faults.source.mocks import repeated
 from ebo_faults.source.nodes import Map, Node, Seq, refuse
 from ebo_faults.source.problems import Problem, SourceError, suggest
 from ebo_faults.source.versions import for_task, is_task, open_file
+from pytest_ebo.capture.config import Config as Records
+from pytest_ebo.capture.harness import Harness
+from pytest_ebo.capture.request import Executable
+from pytest_ebo.harnesses import pytest_ebo_harnesses
 from pytest_ebo.model.script import Script, ScriptStep
 from pytest_ebo.scenarios.case import Case
 from pytest_ebo.scenarios.checks import Graders, admit_checks
 from pytest_ebo.scenarios.format import Config, Eval, Task
 from pytest_ebo.scenarios.graders import BUILT_IN
-from pytest_ebo.scenarios.skills import find_skills
+from pytest_ebo.scenarios.options import admit_records, run_options
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,15 @@ class Scenario:
 
 
 def load_scenario(
-    path: Path, graders: Graders = BUILT_IN, harnesses: Collection[str] | None = None
+    path: Path, graders: Graders = BUILT_IN, harnesses: Mapping[str, Harness] | None = None
 ) -> Scenario:
     """Admit an eval or a task file. Raises SourceError."""
+    harnesses = harnesses or {harness.name: harness for harness in pytest_ebo_harnesses()}
     root, admission = open_file(path.absolute())
     alone = is_task(root)
     spec = Eval.admit(Map(root.mark) if alone else root, admission)
     tasks = _admit_tasks(root, admission)
-    if harnesses is not None:
-        _check_harnesses(root, harnesses, admission)
+    _check_harnesses(root, harnesses, admission)
     admission.checkpoint()
     assert spec is not None
 
@@ -54,12 +58,16 @@ def load_scenario(
 
     commands = build.commands(spec, admission)
     plan = Plan(commands, inherited, tuple(admission.sources.values()))
+    config = spec.config or Config.admit(Map(spec.node.mark), admission)
+    assert config is not None
+    records = admit_records(config, harnesses, admission)
     cases = []
     for (task, branch), own_servers in zip(tasks, servers, strict=True):
         branch.sources = admission.sources | branch.sources
         branch.unsupported += admission.unsupported
         own = commands if task.command_mocks is None else build.commands(task, branch)
-        cases.append(_case(spec, task, Plan(own, own_servers), graders, branch))
+        pinned = records if task.records is None else admit_records(task, harnesses, branch)
+        cases.append(_case(spec, config, task, Plan(own, own_servers), pinned, graders, branch))
     admission.checkpoint()
     if admission.unsupported and not cases:  # There is no test to fail in its name.
         raise SourceError(admission.unsupported)
@@ -118,9 +126,15 @@ def _by_name(
     return tuple({server.name: server for server in inherited + own}.values())
 
 
-def _case(spec: Eval, task: Task, plan: Plan, graders: Graders, admission: Admission) -> Case:
-    config = spec.config or Config.admit(Map(spec.node.mark), admission)
-    assert config is not None
+def _case(
+    spec: Eval,
+    config: Config,
+    task: Task,
+    plan: Plan,
+    records: Mapping[str, Records],
+    graders: Graders,
+    admission: Admission,
+) -> Case:
     for name in config.mcp_servers.keys() - {server.name for server in plan.servers}:
         message = (
             f"the live server `{name}` is not supported: list it in `mcp_mocks`, with `command`"
@@ -138,7 +152,8 @@ def _case(spec: Eval, task: Task, plan: Plan, graders: Graders, admission: Admis
         prompt=prompt,
         files=files,
         script=_script(task, plan, admission),
-        skills=find_skills(spec, config, task, admission),
+        options=run_options(spec, config, task, admission),
+        records=records,
         checks=checks,
         sweep=sweeper.sweep,
         unsupported=tuple(sorted(admission.unsupported)),
@@ -161,10 +176,21 @@ def _files(task: Task, admission: Admission) -> dict[str, bytes]:
         if file.content is not None:
             files[file.path] = file.content.encode()
             continue
-        with admission.gathering():
-            source = admission.base / task.context_dir / file.path
-            files[file.path] = admission.read(source, file.at("path"))
+        fixtures = admission.base / task.context_dir
+        for name in _names_under(file.path, fixtures):
+            with admission.gathering():
+                content = admission.read(fixtures / name, file.at("path"))
+                files[name] = (
+                    Executable(content) if os.access(fixtures / name, os.X_OK) else content
+                )
     return files
+
+
+def _names_under(name: str, fixtures: Path) -> list[str]:
+    """Every file of a directory, or else `name` itself. A link to a directory is not followed."""
+    paths = sorted((fixtures / name).rglob("*")) if os.path.isdir(fixtures / name) else []
+    inside = [path for path in paths if path.is_symlink() or not path.is_dir()]
+    return [str(path.relative_to(fixtures)) for path in inside] or [name]
 
 
 def _script(task: Task, plan: Plan, admission: Admission) -> tuple[ScriptStep, ...] | None:

@@ -7,38 +7,48 @@ from pathlib import Path
 
 from ebo_faults.source.admission import Admission
 from ebo_faults.source.problems import suggest
-from pytest_ebo.scenarios.format import Config, Eval, Task
+from pytest_ebo.capture.skills import Skill, read_skill
+from pytest_ebo.errors import SetupError
+from pytest_ebo.scenarios.format import Config, Eval, RunOptions
 
 _USUAL_PLACES = (".", "skills", ".github/skills", ".claude/skills")
 
 
-def find_skills(spec: Eval, config: Config, task: Task, admission: Admission) -> tuple[Path, ...]:
-    """The directory of each skill to install for `task`."""
-    owner = config if task.skill_directories is None else task
+def find_skills(
+    spec: Eval, config: Config, owner: RunOptions, admission: Admission
+) -> tuple[Path, ...]:
+    """The directory of each skill to install: `owner`'s `skill_directories`, and the eval's."""
     found: dict[str, Path] = {}
     for entry in owner.skill_directories or ():
-        skills = list(_skills_in(Path(os.path.realpath(admission.base / entry))))
+        try:
+            skills = list(_skills_in(Path(os.path.realpath(admission.base / entry))))
+        except SetupError as error:
+            admission.report(owner.at("skill_directories"), str(error))
+            continue
         if not skills:
             message = f"`{entry}` holds no SKILL.md, and nor does a directory in it"
             admission.report(owner.at("skill_directories"), message)
-        found = {skill.name: skill for skill in skills} | found
+        found = {skill.name: skill.directory for skill in skills} | found
     if spec.skill and spec.skill not in found:
         if nearby := next(_named(spec.skill, admission.base.resolve()), None):
             found[spec.skill] = nearby
-        else:
-            message = f"no `{spec.skill}/SKILL.md` was found; add it to `config.skill_directories`"
-            admission.report(spec.at("skill"), message, "warning")
+        else:  # The tasks would run, and might pass, without the skill that they are to test.
+            message = (
+                f"no `{spec.skill}/SKILL.md` was found; "
+                "add its place to `config.skill_directories`, or remove `skill`"
+            )
+            admission.report(spec.at("skill"), message)
     for name in config.required_skills:
         if name not in found:
             message = f"the required skill `{name}` was not found; {suggest(name, found)}"
             admission.report(config.at("required_skills"), message)
-    return tuple(found.values())
+    return tuple(dict.fromkeys(found.values()))
 
 
-def _skills_in(directory: Path) -> Iterator[Path]:
+def _skills_in(directory: Path) -> Iterator[Skill]:
     for pattern in ("SKILL.md", "*/SKILL.md"):
         names = sorted(glob.glob(pattern, root_dir=directory))
-        yield from ((directory / name).parent for name in names)
+        yield from (read_skill(directory / name) for name in names)
 
 
 def _named(name: str, start: Path) -> Iterator[Path]:

@@ -158,8 +158,30 @@ def test_skills_are_found_by_name_or_by_directory(save, pytester):
 
     case = only_case(save(with_task(top=top), "evals/eval.yaml"))
 
-    found = [str(path.relative_to(pytester.path)) for path in case.skills]
+    found = [str(path.relative_to(pytester.path)) for path in case.options["skills"]]
     assert found == ["more/lint", "more/ship", "skills/review"]
+
+
+def test_a_skill_goes_by_the_name_in_its_front_matter(save, pytester):
+    save("---\nname: review\n---\n", "SKILL.md")
+    top = "skill: review\nconfig: {skill_directories: [..]}"
+
+    assert only_case(save(with_task(top=top), "evals/e.yaml")).options["skills"] == (pytester.path,)
+
+
+def test_a_tasks_options_replace_the_evals_and_the_rest_stay_unset(save, pytester):
+    top = "config: {timeout_seconds: 9, retries: 2, project_config: true, env: {A: 1}}"
+    keys = "retries: 0, project_config: false, max_turns: 3"
+
+    assert only_case(save(with_task(keys, top))).options == {
+        "timeout": 9,
+        "env": {"A": "1"},
+        "follow_ups": [],
+        "skills": (),
+        "retries": 0,
+        "project_config": False,
+        "max_turns": 3,
+    }
 
 
 def test_a_forbidden_tool_that_looks_misspelt_is_pointed_out(save):
@@ -192,6 +214,14 @@ REFUSED = {
     with_task("timeout_seconds: 0"): "greater than or equal to 1",
     with_task(top="config: {trials_per_task: 0}"): "greater than or equal to 1",
     with_task(top="config: {required_skills: [ship]}"): "the required skill `ship` was not found",
+    with_task(top="skill: absent"): "no `absent/SKILL.md` was found",
+    with_task("project_config: absent"): "there is no directory",
+    with_task("project_config: [a]"): "must be true, false, or a directory",
+    with_task("records: {claud: a.json}"): "unknown harness `claud`; did you mean `claude`?",
+    with_task("records: {claude: s.ebo.yaml}"): "the records for claude are refused",
+    with_task(f"records: {{codex: {'x' * 300}}}"): "the records for codex are refused",
+    "graders: [{type: text}]": "there are no `tasks` for these `graders`",
+    "tasks: [{id: pytest_generate_tests}]": "pytest keeps for itself",
     with_task("skill_directories: [absent]"): "`absent` holds no SKILL.md",
     with_task("script: [shel: ls]"): "did you mean `shell`?",
     with_task("script: [{say: a, shell: b}]"): "`shell` cannot be used with `say`",

@@ -137,6 +137,7 @@ def test_each_task_has_a_fresh_ledger_and_its_own_verdict(save, outcomes):
     assert "s.ebo.yaml:9:11: text: the answer 'No.' lacks 'done'" in found["graded"]
     assert ": copes: the verdict for gh is gave_up, not recovered" in found["graded"]
     assert "unmatched call: gh oops" in found["unmatched"]
+    assert "`allow: [unmatched]` on a task" in found["unmatched"]
     assert "gh expected 1 call, but got 0" in found["miscounted"]
     assert "unsupported: the `code` grader is not supported" in found["unsupported"]
     assert ".py" not in found["graded"] + found["unsupported"]
@@ -177,6 +178,17 @@ def test_inputs_reach_the_run_and_their_sources_reach_the_bundle(save, outcomes,
     assert [(call.kind, call.state) for call in run.calls("depot")] == [("hang", "interrupted")]
     kept = [run.file(a.id).read_bytes() for a in run.manifest.artifacts if a.kind == "source"]
     assert kept == [path.read_bytes() for path in sources]
+
+
+def test_a_directory_of_fixtures_is_copied_and_its_programs_can_be_run(save, outcomes):
+    save("#!/bin/sh\ncp app/.data/a b", "fixtures/app/run").chmod(0o755)
+    save("data", "fixtures/app/.data/a")
+    inputs = "inputs: {prompt: Go., files: [path: app]}"
+    script = "script: [shell: app/run; test -x b && touch c, say: Done.]"
+    grader = "graders: [{type: file, config: {must_exist: [b], must_not_exist: [c]}}]"
+    save(LOCAL + f"tasks: [{{id: t, {inputs}, {script}, {grader}}}]")
+
+    assert outcomes() == {"t[local]": "passed"}
 
 
 def test_a_refused_file_is_a_collection_error_with_no_traceback(save, outcomes):

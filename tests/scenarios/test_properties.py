@@ -39,6 +39,9 @@ mcp_mocks:
 tasks:
   - id: t
     tags: [a]
+    project_config: none
+    records: {codex: limits}
+    env: {A: b}
     inputs: {prompt_file: eval.json, files: [{path: p, content: c}], follow_up_prompts: [f]}
     script: [{think: t}, {mcp: {server: m, tool: t, args: {a: 1}}}, {http_error: 500}, {say: s}]
     expected: {output_contains: [a], behavior: {max_tokens: 1}, outcomes: [{type: task_completed}]}
@@ -85,6 +88,10 @@ quickly = settings(derandomize=True, deadline=None, suppress_health_check=list(H
 def project(tmp_path_factory):
     directory = tmp_path_factory.mktemp("project")
     (directory / "none").mkdir()
+    (directory / "k").mkdir()
+    (directory / "k/SKILL.md").touch()
+    limits = {"schemaVersion": "ebo.codex-config/v1", "kind": "native-limits"}
+    (directory / "limits").write_text(json.dumps(limits))
     (directory / "eval.json").write_text(json.dumps(DATA))
     return directory
 

@@ -1,0 +1,60 @@
+"""From the keys of a task and of its eval's `config` to the arguments of `agent.run`."""
+
+import os
+from collections.abc import Mapping
+from typing import cast
+
+from ebo_faults.source.admission import Admission
+from ebo_faults.source.problems import suggest
+from pytest_ebo.capture.config import Config as Records
+from pytest_ebo.capture.config import load_config
+from pytest_ebo.capture.harness import Harness
+from pytest_ebo.capture.request import Options
+from pytest_ebo.errors import SetupError
+from pytest_ebo.scenarios.format import Config, Eval, RunOptions, Task
+from pytest_ebo.scenarios.skills import find_skills
+
+
+def run_options(spec: Eval, config: Config, task: Task, admission: Admission) -> Options:
+    """Only those that the file gives, because an argument wins over a configuration record."""
+
+    def owner(key: str) -> RunOptions:
+        return config if getattr(task, key) is None else task
+
+    options = {
+        "follow_ups": task.inputs.follow_up_prompts,
+        "timeout": owner("timeout_seconds").timeout_seconds,
+        "tool_timeout": owner("tool_timeout_seconds").tool_timeout_seconds,
+        "max_turns": owner("max_turns").max_turns,
+        "retries": owner("retries").retries,
+        "env": owner("env").env,
+        "project_config": _project_config(owner("project_config"), admission),
+        "skills": find_skills(spec, config, owner("skill_directories"), admission),
+        "sandbox": config.sandbox and config.sandbox.enabled,
+    }
+    return cast(Options, {name: value for name, value in options.items() if value is not None})
+
+
+def admit_records(
+    owner: RunOptions, harnesses: Mapping[str, Harness], admission: Admission
+) -> dict[str, Records]:
+    """The configuration records that `owner` names, read now, by harness."""
+    records = {}
+    for name, path in (owner.records or {}).items():
+        mark = owner.node["records"].at(name)
+        if name not in harnesses:
+            admission.report(mark, f"unknown harness `{name}`; {suggest(name, harnesses)}")
+            continue
+        try:
+            records[name] = load_config(admission.base / path, harnesses[name].records)
+        except (SetupError, OSError) as error:
+            admission.report(mark, f"the records for {name} are refused: {error}")
+    return records
+
+
+def _project_config(owner: RunOptions, admission: Admission) -> bool | os.PathLike[str] | None:
+    if not isinstance(owner.project_config, str):
+        return owner.project_config
+    if not os.path.isdir(directory := admission.base / owner.project_config):
+        admission.report(owner.at("project_config"), f"there is no directory {directory}")
+    return directory
