@@ -46,7 +46,7 @@ def _refusals(ledger: Ledger, allowed: Collection[str]) -> Iterator[str]:
         explain: Callable[[Plan, IncomingCall], Iterator[str]]
         explain = _unmatched if call.state == "unmatched" else _exhausted
         times = f" ({len(repeats) + 1} times)" if repeats else ""
-        lines = [*explain(ledger.plan, call), f'or expect it: faults.allow("{call.state}")']
+        lines = [*explain(ledger.plan, call), _how_to_allow(call.state, ledger.plan)]
         yield "\n  ".join([f"{call.state} call{times}: {call}", *map(_clip, lines)])
     if len(alike) > _MOST_REFUSALS:
         yield f"... and {len(alike) - _MOST_REFUSALS} more unmatched or exhausted calls"
@@ -99,9 +99,15 @@ def _unused(ledger: Ledger) -> Iterator[str]:
                 "unused plan: no sequence was entered, so the test met none of its faults",
                 *unspent(ledger),
                 "check that the caller finds the mock by its name on PATH, or was given the MCP "
-                'server; or expect this: faults.allow("unused")',
+                "server",
+                _how_to_allow("unused", ledger.plan),
             ]
         )
+
+
+def _how_to_allow(problem: str, plan: Plan) -> str:
+    in_a_file = f", or `allow: [{problem}]` on a task" if plan.sources else ""
+    return f'or expect it: faults.allow("{problem}"){in_a_file}'
 
 
 def _count(number: int, noun: str) -> str:

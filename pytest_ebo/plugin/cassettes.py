@@ -114,7 +114,7 @@ class Cassette:
         if not self._path.exists():
             raise SetupError(
                 f"this run has no script, and the test has no cassette at {self._name}.\n"
-                f"Pass script=[...], or record one with: {self._command()}"
+                f"Give it a script, or record one with: {self._command()}"
             )
         try:
             return file.load(self._path)
