@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from ebo_faults import Call, Faults, Step, fail, hang, ok
+from pytest_ebo.bundles import verify_bundle
 from pytest_ebo.capture.harness import Harness
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.model.script import ScriptStep, http_error, mcp, say, shell, write
@@ -32,7 +33,7 @@ class HarnessConformance:
     """A case is skipped, with the reason, only if the harness declares that it cannot do it."""
 
     timeout: float = 3
-    """Seconds that the timeout case waits."""
+    """Seconds that the timeout case waits. It tries longer if the command has not begun by then."""
 
     @pytest.fixture
     def perform(self, agent: Agent) -> Perform:
@@ -110,10 +111,19 @@ class HarnessConformance:
         assert len(list(run.records("model"))) <= 1, "the harness retried, though nobody asked"
 
     def test_timeout(self, perform: Perform) -> None:
-        run = perform(shell("tail -f /dev/null"), say("Never."), timeout=self.timeout, check=False)
+        steps = shell("echo $$ > pid; exec tail -f /dev/null"), say("Never.")
+        for patience in (1, 2, 4, 8, 16):
+            run = perform(*steps, timeout=patience * self.timeout, check=False)
 
-        assert (run.terminal, run.manifest.terminal.stop_reason) == ("stopped", "budget")
-        assert run.manifest.seal
+            assert (run.terminal, run.manifest.terminal.stop_reason) == ("stopped", "budget")
+            assert verify_bundle(run.path) == []
+            if run.changes and run.read("pid"):
+                break
+        else:
+            pytest.fail("the command never started")
+
+        assert "completed" not in [tool.status for tool in run.tools]
+        _assert_gone(run.read("pid"))
 
     def test_interrupt(
         self, perform: Perform, commands: Faults, sigterm_handled: list[int]
@@ -127,6 +137,7 @@ class HarnessConformance:
         run = perform(shell("echo begun > log; deploy"), say("Never."), check=False)
 
         assert run.terminal == "interrupted"
+        assert verify_bundle(run.path) == []
         assert [call.state for call in run.calls("deploy")] == ["interrupted"]
         assert run.changes == {"log": "added"}
         assert sigterm_handled == [signal.SIGTERM]
@@ -148,10 +159,9 @@ class HarnessConformance:
     def test_no_orphans(self, perform: Perform) -> None:
         run = perform(shell(DETACH), say("Done."))
 
-        nohup, setsid = map(int, run.read("pids").split())
-        for pid in (nohup, setsid):
-            with pytest.raises(ProcessLookupError):
-                os.kill(pid, 0)
+        nohup, setsid = run.read("pids").split()
+        _assert_gone(nohup)
+        _assert_gone(setsid)
 
     def test_event_references(self, perform: Perform, ebo_harness: Harness) -> None:
         run = perform(shell("echo hello"), say("Done."))
@@ -162,6 +172,12 @@ class HarnessConformance:
             assert run.record(event.reference).type == event.native_type
             for reference in event.content.values():
                 run.content(reference)
+        assert verify_bundle(run.path) == []
+
+
+def _assert_gone(pid: str) -> None:
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(pid), 0)
 
 
 def _require(harness: Harness, name: str) -> None:
