@@ -143,3 +143,8 @@ def test_a_cancelled_arun_seals_an_interrupted_bundle(agent, faults, request):
     assert (run.terminal, bool(run.manifest.seal)) == ("interrupted", True)
     with pytest.raises(ProcessLookupError):
         os.kill(int(run.read("pid")), 0)
+
+
+def test_a_command_that_is_killed_has_the_status_that_a_shell_gives_it(agent):
+    run = agent.run("Go.", script=[shell("kill -9 $$"), *DONE])
+    assert [(tool.status, tool.exit_code) for tool in run.tools] == [("failed", 137)]

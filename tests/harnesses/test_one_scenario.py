@@ -12,7 +12,7 @@ from tests.support import agent_for
 SCRIPT = [
     think("Start with the list."),
     shell("gh pr list"),
-    shell("bash -lc 'gh pr list' > prs.json"),
+    shell("bash -lc 'gh pr list' > prs.json; cd .git"),  # The next step starts afresh.
     shell("grep TODO > todo.txt && find . >> todo.txt"),
     shell("git status"),
     mcp("depot", "stock", sku="bolt"),

@@ -58,6 +58,8 @@ def environment(attempt: Attempt) -> dict[str, str]:
         **_wiring(attempt),
         key: DUMMY_KEY,
     }
+    if attempt.route.kind == "script":  # As on every harness, a `cd` ends with its step.
+        env.setdefault("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1")
     if timeout := attempt.request.tool_timeout:
         env["MCP_TOOL_TIMEOUT"] = str(round(timeout * 1000))
     return env

@@ -93,6 +93,7 @@ def shell(command: str) -> Json:
         code = subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         output.seek(0)
         text = output.read(MAX_OUTPUT_BYTES).decode(errors="surrogateescape")
+    code = code if code >= 0 else 128 - code  # A signal, as a shell would report it.
     return {"failed": code != 0, "exit_code": code, "output": text}
 
 
