@@ -16,8 +16,8 @@ pytest_plugins = [
     "pytest_ebo.plugin.collect",
     "pytest_ebo.plugin.freeze",
     "pytest_ebo.plugin.remote",
-    "pytest_ebo.plugin.export",
     "pytest_ebo.plugin.results",
+    "pytest_ebo.plugin.export",
 ]
 
 
