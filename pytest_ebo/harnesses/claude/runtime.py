@@ -1,12 +1,12 @@
 """Finding the Claude Code that the SDK package bundles. To import the package would cost 2 s."""
 
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
+from pytest_ebo.capture.bubblewrap import bubblewrap_problem
 from pytest_ebo.capture.harness import Diagnosis, Runtime, missing_runtime
 
 SDK_VERSION = "0.2.205"
@@ -42,8 +42,6 @@ def diagnose_sandbox() -> Diagnosis:
         if missing := [name for name in ("bwrap", "socat") if not shutil.which(name)]:
             finding = f"{' and '.join(missing)} not found on PATH"
             return Diagnosis("sandbox", finding, "Install the packages bubblewrap and socat.")
-        command = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh"]
-        trial = subprocess.run(command, input="", capture_output=True, text=True)
-        if trial.returncode:
-            return Diagnosis("sandbox", trial.stderr.strip(), "Allow unprivileged user namespaces.")
+        if problem := bubblewrap_problem("all"):
+            return Diagnosis("sandbox", problem, "Allow unprivileged user namespaces.")
     return Diagnosis("sandbox", "available")

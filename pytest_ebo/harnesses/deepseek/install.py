@@ -3,7 +3,6 @@
 import base64
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from pytest_ebo.capture.bubblewrap import bubblewrap_problem
 from pytest_ebo.capture.harness import Diagnosis, Runtime, missing_runtime
 from pytest_ebo.errors import SetupError
 from pytest_ebo.harnesses.deepseek.records import File, file_digest
@@ -64,11 +64,11 @@ def diagnose() -> Iterator[Diagnosis]:
         yield Diagnosis("contract", f"{VERSION}, {runtime_reference(None)['digest']}")
     except SetupError as error:
         yield Diagnosis("contract", str(error), f"pip install --force-reinstall {REQUIREMENT}")
-    if shutil.which("sandbox-exec") or _bubblewrap_works():
+    if shutil.which("sandbox-exec") or not (problem := bubblewrap_problem("pid")):
         yield Diagnosis("sandbox", "usable")
     else:
         fix = "install bubblewrap and allow user namespaces, or pass sandbox=False"
-        yield Diagnosis("sandbox", "bubblewrap does not work here; Landlock was not tried", fix)
+        yield Diagnosis("sandbox", f"{problem}; Landlock was not tried", fix)
 
 
 def _bundled_path() -> Path:
@@ -98,11 +98,3 @@ def _executable_digest(path: Path) -> str:
     with suppress(OSError):
         stamp.symlink_to(found)  # Made in one step, unlike a file.
     return found
-
-
-def _bubblewrap_works() -> bool:
-    probe = ["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
-    try:
-        return subprocess.run(probe, capture_output=True, timeout=10).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
