@@ -78,6 +78,7 @@ def perform(act, session, logs):
             session.event("a", {}, deliver=False)
             session.event("b", {}, persist=lambda event: None)
             session.event("c", {}, persist=lambda event: {**event, "data": 1})
+            print("{torn", file=session.log)
         case "linger":
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
     return session.end()

@@ -97,7 +97,13 @@ def test_a_plugin_that_logs_to_stdout_fails_the_run(agent, patched, tmp_path):
     ("text", "options", "message"),
     [
         ("- {id: tool-tod, disabled: true}", {}, r"yml:1: .* 'tool-tod'; did you mean 'tool-todo'"),
-        ("- {id: tool-fs, config: {readLimt: 5}}", {}, r"yml:1: .* did you mean 'readLimit'"),
+        (
+            "- {id: tool-fs, config: {readLimt: 5}}\n"
+            "- {id: llm-pi-ai, config: {providers: {mine: {models: [{id: m, maxToken: 9}]}}}}",
+            {},
+            r"^\S*yml:1: .* did you mean 'readLimit'\?\n"
+            r"\S*yml:2: .* config.providers.mine.models\[0\] .* did you mean 'maxTokens'\?$",
+        ),
         ("- {id: tool-fs, config: {readLimit: x}}", {}, r"(?s)could not mount.*tool-fs.*readLimit"),
         (
             "- {id: sandbox-policy, config: {mode: danger-full-access}}",

@@ -94,7 +94,15 @@ def test_unknown_records_are_kept_verbatim_and_stay_unmapped(perform):
 def test_each_difference_from_the_persisted_log_is_a_gap(perform):
     run = perform("differ from the log")
 
-    assert gap_codes(run) == {"EVENTS_UNDELIVERED", "LOG_INCOMPLETE", "LOG_MISMATCH"}
+    assert gap_codes(run) == {
+        "EVENTS_UNDELIVERED",
+        "LOG_INCOMPLETE",
+        "LOG_MALFORMED",
+        "LOG_MISMATCH",
+    }
+    assert [record.raw for record in run.records("log") if record.kind == "malformed"] == [
+        "{torn\n"
+    ]
 
 
 def test_a_runtime_that_outlives_its_result_is_killed_and_unqualified(perform):
@@ -102,3 +110,13 @@ def test_a_runtime_that_outlives_its_result_is_killed_and_unqualified(perform):
 
     assert (run.terminal, gap_codes(run)) == ("completed", {"TEARDOWN_FAILED"})
     assert payloads(run, "closed")[0]["status"] is None
+
+
+def test_a_frame_over_the_limit_fails_the_run(perform, monkeypatch):
+    monkeypatch.setattr("pytest_ebo.harnesses.deepseek.launch.MAX_FRAME_BYTES", 2**19)
+
+    run = perform("novelties", grace_ms=300)
+
+    assert (run.terminal, run.qualification) == ("failed", "unqualified")
+    assert "FRAME_TOO_LARGE" in gap_codes(run)
+    assert len(payloads(run, "agent/inbox/spliced")) == 2

@@ -116,21 +116,21 @@ class _Inspector:
         composed = patches.read_rows(await self._dump("--dump-config", layers))
         patches.check(entries, stock, composed)
         if patches.configured(entries):
-            patches.check_settings(entries, await self._settings(composed, layers))
+            patches.check_settings(entries, await self._schema(composed, layers))
         return composed
 
-    async def _settings(self, composed: rows.Rows, layers: tuple[Path, ...]) -> Any:
-        """The runtime takes seconds to list them, so the answer for its own plugins is kept."""
+    async def _schema(self, composed: rows.Rows, layers: tuple[Path, ...]) -> Any:
+        """The runtime takes seconds to print it, so the answer for its own plugins is kept."""
         plugins = {id: row.get("name", "") for id, row in composed.items()}
         key = digest(json_line([self._attempt.runtime.version, plugins])).removeprefix("sha256:")
-        kept = install.cache_directory() / f"settings-{key}.json"
+        kept = install.cache_directory() / f"schema-{key}.json"
         try:
             return json.loads(kept.read_bytes())
         except (OSError, ValueError):  # Not there yet, or another run is writing it.
-            settings = patches.read_settings(await self._dump("--dump-config-schema", layers))
+            schema = json.loads(await self._dump("--dump-config-schema", layers))
         if all(name.startswith(("@deepseek-ai/", "cordis:")) for name in plugins.values()):
-            _write(kept, settings)
-        return settings
+            _write(kept, schema)
+        return schema
 
     async def _dump(self, flag: str, layers: tuple[Path, ...]) -> bytes:
         attempt, profile = self._attempt, self._composition.profile

@@ -1,7 +1,6 @@
 """Checking a composition's patches. The runtime passes over most mistakes without a word."""
 
 import difflib
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from pytest_ebo.harnesses.deepseek.rows import Row, Rows
 MAX_PATCH_BYTES = 2**20
 ROW_KEYS = ("id", "name", "config", "disabled", "group", "inject", "intercept", "isolate")
 
+Schema = Mapping[str, Any]
 Located = tuple[str, CommentedMap]
 """An entry of a patch file, with its `file:line`."""
 
@@ -66,29 +66,42 @@ def configured(entries: list[Located]) -> list[Located]:
     return [(where, row) for where, row in rows if isinstance(row.get("config"), Mapping)]
 
 
-def read_settings(dump: bytes) -> dict[str, list[str]]:
-    """The names of each row's settings, from what `--dump-config-schema` printed."""
-    schema = json.loads(dump)
-
-    def names(node: Mapping[str, Any]) -> Iterator[str]:
-        if "$ref" in node:
-            yield from names(schema["$defs"][node["$ref"].rpartition("/")[2]])
-        for option in node.get("anyOf", ()):
-            yield from names(option)
-        yield from (name for name in node.get("properties", ()) if name != "__jsExpr")
-
+def check_settings(entries: list[Located], schema: Schema) -> None:
+    """Refuse a setting that its plugin lacks, by what `--dump-config-schema` printed."""
     described = (row for row in schema["x-cordis"]["entries"] if row.get("status") == "schema")
-    return {row["id"]: list(names({"$ref": row["configRef"]})) for row in described if "id" in row}
-
-
-def check_settings(entries: list[Located], settings: Mapping[str, list[str]]) -> None:
-    """Refuse a setting that its plugin does not have."""
+    shapes = {row["id"]: {"$ref": row["configRef"]} for row in described if "id" in row}
     _refuse(
         f"{where}: {problem}"
         for where, row in configured(entries)
-        if (known := settings.get(row.get("id")))
-        for problem in _unknown(row["config"], known, "setting")
+        if row.get("id") in shapes
+        for problem in _unknown_settings(row["config"], [shapes[row["id"]]], schema, "config")
     )
+
+
+def _unknown_settings(value: Any, shapes: list[Schema], schema: Schema, path: str) -> Iterator[str]:
+    """The runtime's schemas allow any further key, so a validator would find none."""
+    forms = list(_alternatives(shapes, schema))
+    if isinstance(value, list):
+        items = [form["items"] for form in forms if "items" in form]
+        for index, item in enumerate(value):
+            yield from _unknown_settings(item, items, schema, f"{path}[{index}]")
+    elif isinstance(value, Mapping) and "__jsExpr" not in value:
+        named = [form["properties"] for form in forms if "properties" in form]
+        others = [form["additionalProperties"] for form in forms if "additionalProperties" in form]
+        known = [name for names in named for name in names if name != "__jsExpr"]
+        if known and not others:
+            yield from _unknown(value, known, f"setting of {path} named")
+        for name, inner in value.items():
+            fitting = [names[name] for names in named if name in names]
+            yield from _unknown_settings(inner, fitting or others, schema, f"{path}.{name}")
+
+
+def _alternatives(shapes: Iterable[Schema], schema: Schema) -> Iterator[Schema]:
+    for shape in shapes:
+        yield shape
+        yield from _alternatives([*shape.get("anyOf", ()), *shape.get("allOf", ())], schema)
+        if "$ref" in shape:
+            yield from _alternatives([schema["$defs"][shape["$ref"].rpartition("/")[2]]], schema)
 
 
 def _problems(entry: CommentedMap, known: Mapping[str, Any], composed: Rows) -> Iterator[str]:
