@@ -51,9 +51,9 @@ def pytest_runtest_makereport(
     bundles = (
         {path: trail.copies.get(path, str(path)) for path in trail.existing()} if trail else {}
     )
-    for kept in filter(None, bundles.values()):
-        if (BUNDLE_PROPERTY, kept) not in item.user_properties:
-            item.user_properties.append((BUNDLE_PROPERTY, kept))
+    for copy in filter(None, bundles.values()):
+        if (BUNDLE_PROPERTY, copy) not in item.user_properties:
+            item.user_properties.append((BUNDLE_PROPERTY, copy))
     report = yield
     if report.failed and call.when != "teardown":
         for path, kept in bundles.items():
