@@ -1,5 +1,9 @@
 """What one run of the real Claude Code leaves in its bundle."""
 
+import pytest
+
+from ebo_faults import ok, real
+from pytest_ebo import mcp, say
 from pytest_ebo.bundles import verify_bundle
 from pytest_ebo.evidence.sharing import export
 from pytest_ebo.harnesses.claude import Claude
@@ -116,3 +120,16 @@ def test_reasoning_is_in_the_capture_and_in_no_export(tour, tmp_path):
     for hidden in (b"A private thought.", b"c2NyaXB0ZWQ=", tour.report.sessions[0].encode()):
         assert hidden in bundle_bytes(tour)
         assert hidden not in shared
+
+
+@pytest.mark.harness("claude")
+def test_a_real_server_goes_by_the_name_that_it_is_mounted_under(agent, faults):
+    faults.mcp("own-name").tool("get.one").on().always(ok())
+    real_server = faults.mcp_servers["own-name"]
+    faults.mcp("my.db", [real_server["command"], *real_server["args"]]).tool("*").on().always(
+        real()
+    )
+
+    run = agent.run("Go.", script=[mcp("my.db", "get.one"), say("Done.")])
+
+    assert [(t.server, t.name, t.status) for t in run.tools] == [("my.db", "get.one", "completed")]

@@ -61,6 +61,7 @@ class _Mapper:
         self._calls: dict[str, Event] = {}
         # A subagent's frames leave out a tool's details, which the hook just before them has.
         self._details: dict[str, object] = {}
+        self._servers: list[str] = []
         self._succeeded = False
 
     def map(self, record: Record) -> Iterator[Event | Gap]:
@@ -102,7 +103,7 @@ class _Mapper:
                     yield self._return(record, block, at)
 
     def _call(self, record: Record, use: dict[str, Any], at: str) -> Event:
-        name, kind, server = tools.identify(record.payload, use)
+        name, kind, server = tools.identify(record.payload, use, self._servers)
         self._calls[use["id"]] = call = self._event(
             record,
             "tool",
@@ -137,6 +138,7 @@ class _Mapper:
         family, phase, fields = _SYSTEM[subtype := frame["subtype"]]
         if subtype == "init":
             self.announced.add(frame.get("session_id"))
+            self._servers = [server["name"] for server in frame.get("mcp_servers") or ()]
         retry = subtype == "api_retry" or None
         return self._event(record, family, phase=phase, retry=retry, **_only(frame, fields))
 

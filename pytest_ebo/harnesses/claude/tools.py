@@ -1,7 +1,7 @@
 """Claude Code's tools: how a script's actions are spelled, and how their results read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +38,19 @@ def mcp_name(*parts: str) -> str:
     return "__".join(("mcp", *(re.sub(r"[^\w-]", "_", part, flags=re.ASCII) for part in parts)))
 
 
-def identify(frame: Frame, use: Mapping[str, Any]) -> tuple[str, ToolKind, str | None]:
+def identify(
+    frame: Frame, use: Mapping[str, Any], mounted: Iterable[str]
+) -> tuple[str, ToolKind, str | None]:
     """The name, kind and MCP server of a `tool_use` block in `frame`."""
     name = use["name"]
     if not name.startswith("mcp__"):
         return name, KINDS.get(name, "other"), None
-    # The model's spelling has lost characters; for a tool that exists, the frame has them all.
-    server, _, tool = name.removeprefix("mcp__").partition("__")
-    meta = _meta(frame, "tool_use_meta", use["id"])
-    return meta.get("tool_name", tool), "mcp", meta.get("server_display_name", server)
+    # The model's spelling has lost characters. The frame has the tool's, but it shows the server
+    # by the name that the server gave itself, which need not be the one it is mounted under.
+    owners = [server for server in mounted if name.startswith(f"{mcp_name(server)}__")]
+    server = max(owners, key=len, default=name.split("__")[1])
+    spelled = name.removeprefix(f"{mcp_name(server)}__")
+    return _meta(frame, "tool_use_meta", use["id"]).get("tool_name", spelled), "mcp", server
 
 
 def status(frame: Frame, result: Mapping[str, Any]) -> ToolStatus:
