@@ -78,11 +78,11 @@ def pytest_runtest_makereport(
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    for reports in terminalreporter.stats.values():
-        for report in reports:
-            for name, note in getattr(report, "user_properties", ()):
-                if name == _NOTE_PROPERTY:
-                    terminalreporter.write_line(f"ebo: {note}")
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    properties = (pair for report in reports for pair in getattr(report, "user_properties", ()))
+    # The trials of a test share a cassette, and its verdict repeats their properties.
+    for note in dict.fromkeys(note for name, note in properties if name == _NOTE_PROPERTY):
+        terminalreporter.write_line(f"ebo: {note}")
 
 
 def skip(reason: str) -> NoReturn:

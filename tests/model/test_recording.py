@@ -153,3 +153,12 @@ def test_a_route_past_the_relay_cannot_be_recorded(project, toy_provider, monkey
     project.makepyfile(TWO_RUNS)
 
     project.runpytest(RECORD).stdout.fnmatch_lines(["*cannot be recorded on its login route*"])
+
+
+def test_trials_that_share_a_cassette_report_it_once(project, toy_provider):
+    toy_provider(say("one"), say("one"))
+    project.makepyfile(
+        test_a="import pytest\n@pytest.mark.trials(2)\ndef test_it(agent): agent.run('First')"
+    )
+
+    assert project.runpytest(RECORD).stdout.str().count("ebo: recorded") == 1
