@@ -40,14 +40,19 @@ class Inputs:
         return modules | named
 
     def named_by(self, values: Iterable[object], module: Path) -> set[Path]:
-        """The existing paths in the project that these strings and `Path`s name."""
+        """The existing paths in the project that these strings and `Path`s name or lead through.
+
+        A link on the way counts, or it could be pointed at another input unnoticed.
+        """
         places = {module.parent, self._root, self._directory}
-        candidates = (
-            Path(os.path.realpath(place / value))
+        named = [
+            place / value
             for value in values
             if isinstance(value, Path) or (isinstance(value, str) and value.isprintable())
             for place in places
-        )
+        ]
+        steps = {step for path in named for step in (path, *path.parents) if os.path.islink(step)}
+        candidates = {_real(step.parent) / step.name for step in steps} | set(map(_real, named))
         return {path for path in candidates if self._is_input(path, module)}
 
     def _scan_module(self, path: Path) -> tuple[list[Path], set[Path]]:
@@ -67,6 +72,10 @@ class Inputs:
             return False
         installed = path.is_relative_to(sys.prefix) and not self._root.is_relative_to(sys.prefix)
         return not (installed or module.is_relative_to(path) or path.name in (".git", ".ebo"))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop.
 
 
 def _imported(node: ast.AST, package: str | None) -> Iterator[str]:

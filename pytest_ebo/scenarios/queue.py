@@ -94,7 +94,7 @@ class Queue(Document):
 
 
 def pin(paths: Iterable[Path], root: Path) -> Pins:
-    """The state of `paths`, and of everything in those that are directories."""
+    """The state of `paths`, and of everything in those that are directories or lead to one."""
     pins: Pins = {}
     pending = list(paths)
     while pending:
@@ -103,6 +103,8 @@ def pin(paths: Iterable[Path], root: Path) -> Pins:
             pins[name] = _state(path)
             if pins[name] == DIRECTORY:
                 pending += _children(path)
+            elif os.path.isdir(path) and (target := path.resolve()).is_relative_to(root):
+                pending += [] if path.is_relative_to(target) else [target]
     return dict(sorted(pins.items()))
 
 

@@ -125,6 +125,25 @@ def test_drift_is_named_and_refused(project, capsys):
     assert not (project / "out").exists()
 
 
+def test_links_and_what_they_lead_to_are_frozen(pytester, capsys):
+    for name in ("v1", "v2", "skill", "common"):
+        pytester.mkdir(name)
+    links = {"current": "v1", "skill/scripts": "../common", "skill/up": "..", "loop": "loop"}
+    for name, target in links.items():
+        Path(name).symlink_to(target)
+    pytester.makepyfile("def test_linked(): 'current/.', 'v2', 'skill', 'loop'")
+    assert pytester.runpytest("--ebo-freeze=queue.json").ret == 0
+
+    Path("current").unlink()
+    Path("current").symlink_to("v2")
+    Path("common/new").touch()
+    capsys.readouterr()
+
+    assert main(["run", "queue.json", run_id("linked"), "out"]) == 1
+    drift = json.loads(capsys.readouterr().out)["drift"]
+    assert drift == ["common/new was added", "current was changed"]
+
+
 def test_an_edited_queue_is_refused(project, capsys):
     queue = project / "queue.json"
     queue.write_text(queue.read_text().replace('"offline"', '"live"'))
