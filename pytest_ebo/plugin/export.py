@@ -27,8 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    plans_only = config.option.collectonly or config.option.setupplan
-    if config.option.ebo_export and not (plans_only or hasattr(config, "workerinput")):
+    if config.option.ebo_export and RECORDER in config.stash and not config.option.collectonly:
         config.pluginmanager.register(Exporter(config), "ebo-exporter")
 
 

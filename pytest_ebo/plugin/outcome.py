@@ -56,8 +56,8 @@ def pytest_runtest_makereport(
             item.user_properties.append((BUNDLE_PROPERTY, copy))
     report = yield
     if report.failed and call.when != "teardown":
-        for path, kept in bundles.items():
-            report.sections.append(("ebo timeline", _describe(path, kept or path, report)))
+        for path, copy in bundles.items():
+            report.sections.append(("ebo timeline", _describe(path, copy or path, report)))
     return report
 
 

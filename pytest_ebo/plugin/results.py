@@ -11,7 +11,7 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import pytest
 
@@ -31,8 +31,21 @@ RECORDER = pytest.StashKey["Recorder"]()
 _WORST_LAST = ("incomplete", "passed", "xpassed", "skipped", "xfailed", "error", "failed")
 
 
+class Facts(TypedDict):
+    """`report.ebo_result`. Plain data, so that workers can send it."""
+
+    is_ours: bool
+    """The test uses this plugin, so its result belongs beside the bundles."""
+    harness: str | None
+    text: str
+    secrets: list[str]
+
+
+_NO_FACTS = Facts(is_ours=False, harness=None, text="", secrets=[])
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    if not hasattr(config, "workerinput"):
+    if not (hasattr(config, "workerinput") or config.option.setuponly or config.option.setupplan):
         recorder = config.stash[RECORDER] = Recorder(config)
         config.pluginmanager.register(recorder, "ebo-recorder")
 
@@ -45,9 +58,12 @@ def pytest_runtest_makereport(
     harness = harness_of(item)
     is_ours = bool(harness) or TRAIL in item.stash
     if is_ours or item.config.option.ebo_export:
-        failed = call.excinfo and (report.failed or hasattr(report, "wasxfail"))
-        text = _failure(item, call.excinfo) if call.excinfo and failed else None
-        vars(report)["ebo_result"] = {"is_ours": is_ours, "harness": harness, "text": text}
+        vars(report)["ebo_result"] = Facts(
+            is_ours=is_ours,
+            harness=harness,
+            text=_safe_text(item, call, report),
+            secrets=_secrets_in_name(item),
+        )
     return report
 
 
@@ -60,8 +76,7 @@ class Recorder:
         self._exporting = bool(config.option.ebo_export)
         self._run_at = time.time()
         self._running: dict[tuple[str, object], Line] = {}
-        self._harnesses: dict[str, str | None] = {}
-        """Of each test that uses this plugin."""
+        self._facts: dict[str, Facts] = {}
         self._unwritten: list[str] = []
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(self._run_at))
         self._file_name = f"{stamp}-{os.urandom(4).hex()}.results.jsonl"
@@ -77,16 +92,16 @@ class Recorder:
         if verdict := getattr(report, "ebo_verdict", None):
             return self._add_verdict(report, verdict)
         key = report.nodeid, getattr(report, "node", None)
-        facts, trial = getattr(report, "ebo_result", {}), trial_of(report)
+        facts, trial = getattr(report, "ebo_result", None), trial_of(report)
+        if facts:
+            self._facts[report.nodeid] = facts
+        if facts and trial:
+            self._facts[trial["test"]] = facts
         if key not in self._running:
             # A worker's death is reported by xdist, and a verdict is followed by a teardown.
             if not (facts or (self._exporting and report.failed)):
                 return None
-            harness = facts.get("harness")
-            self._running[key] = self._line(report.nodeid, "incomplete", harness=harness)
-        if facts.get("is_ours"):
-            for test in (report.nodeid, trial["test"] if trial else report.nodeid):
-                self._harnesses[test] = facts["harness"]
+            self._running[key] = self._line(report.nodeid, "incomplete")
         _add_phase(self._running[key], report)
         if report.when not in ("setup", "call"):  # Teardown, or the death of a worker.
             self._finish(self._running.pop(key))
@@ -103,14 +118,13 @@ class Recorder:
             self._finish(line)
 
     def _add_verdict(self, report: pytest.TestReport, verdict: dict[str, Any]) -> None:
-        if self._exporting or report.nodeid in self._harnesses:
+        if report.nodeid in self._facts:
             outcomes = list(verdict["trials"].values())
             counts = {"passed": outcomes.count("passed"), "trials": len(outcomes)}
             undecided = verdict["verdict"] == "inconclusive"
             line = self._line(
                 report.nodeid,
                 "inconclusive" if undecided else _outcome(report),
-                harness=self._harnesses.get(report.nodeid),
                 duration=report.duration,
                 verdict={**counts, "summary": verdict["summary"]},
             )
@@ -121,10 +135,17 @@ class Recorder:
         return {**blank, "outcome": outcome, "bundles": [], **facts}
 
     def _finish(self, line: Line) -> None:
+        facts = self._facts.get(line["test"], _NO_FACTS)
+        line["harness"] = facts["harness"]
+        for secret in facts["secrets"]:
+            for field in line.keys() & {"test", "text"}:
+                line[field] = line[field].replace(secret, "[REDACTED]")
         if self._exporting:
             self.lines.append(line)
-        if line["test"] not in self._harnesses:
-            return
+        if facts["is_ours"]:
+            self._keep_beside_bundles(line)
+
+    def _keep_beside_bundles(self, line: Line) -> None:
         root = bundle_root(self._config)
         paths = [path for path in map(Path, line["bundles"]) if path.is_relative_to(root)]
         relative = [path.relative_to(root).as_posix() for path in paths]
@@ -148,7 +169,7 @@ def _add_phase(line: Line, report: pytest.TestReport) -> None:
     if _WORST_LAST.index(outcome) > _WORST_LAST.index(line["outcome"]):
         line["outcome"] = outcome
         line["phase"] = report.when if report.when in ("setup", "teardown") else "call"
-    text = getattr(report, "ebo_result", {}).get("text")
+    text = getattr(report, "ebo_result", _NO_FACTS)["text"]
     if text := text or (trial and trial["reason"]) or _words(report):
         line["text"] = "\n\n".join(filter(None, (line.get("text"), text)))
 
@@ -167,17 +188,33 @@ def _words(report: pytest.TestReport | pytest.CollectReport) -> str:
         return report.longrepr[2].removeprefix("Skipped: ")
     # Of a traceback, only the message: the rest may hold source and locals.
     crash = getattr(report.longrepr, "reprcrash", None)
-    return (
-        f"{crash.message}\n\n{crash.path}:{crash.lineno}" if crash else str(report.longrepr or "")
-    )
+    if crash:
+        return f"{crash.message}\n\n{crash.path}:{crash.lineno}"
+    return str(report.longrepr or "")
 
 
-def _failure(item: pytest.Item, caught: pytest.ExceptionInfo[BaseException]) -> str:
+def _safe_text(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> str:
+    """A skip's reason is sanitised here only for an export: a skip should import nothing."""
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if report.passed or (is_skip and not item.config.option.ebo_export):
+        return ""
     trail = item.stash.get(TRAIL, None)
     bundles = trail.existing() if trail else []
     try:
-        from pytest_ebo.report.failure import describe_failure
+        from pytest_ebo.report.failure import describe_failure, describe_plainly
 
-        return describe_failure(caught, bundles, item.config.rootpath)
+        if call.excinfo and not is_skip:
+            return describe_failure(call.excinfo, bundles, item.config.rootpath)
+        return describe_plainly(_words(report), bundles)
     except Exception as error:  # The test may have damaged its bundle, or patched what this needs.
-        return f"{caught.typename} [withheld: it could not be sanitised ({type(error).__name__})]"
+        return f"[withheld: this text could not be sanitised ({type(error).__name__})]"
+
+
+def _secrets_in_name(item: pytest.Item) -> list[str]:
+    """The id `[hunter2]` does not say that its parameter is named `password`."""
+    if not (callspec := getattr(item, "callspec", None)):
+        return []
+    from pytest_ebo.evidence.secrets import ambient_secrets, spellings
+
+    texts = {name: value for name, value in callspec.params.items() if isinstance(value, str)}
+    return [s for value in ambient_secrets(texts) for s in spellings(value) if s in item.nodeid]

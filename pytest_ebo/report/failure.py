@@ -34,7 +34,17 @@ def describe_failure(
     parts = ["\n\nCaused by: ".join(without_stumps(clean.text(text)) for text in messages)]
     if getattr(caught.value, "pytrace", True):
         parts.append("\n".join(map(clean.text, list(_frames(caught, root))[-MAX_FRAMES:])))
-    return clip("\n".join(map(printable, "\n\n".join(parts).strip().split("\n"))))
+    return _sendable("\n\n".join(parts))
+
+
+def describe_plainly(text: str, bundles: Iterable[Path]) -> str:
+    """For an outcome that has words, but no exception."""
+    return _sendable(sanitiser_for(bundles).text(text))
+
+
+def _sendable(text: str) -> str:
+    """An xdist worker cannot send a lone surrogate."""
+    return "\n".join(map(printable, clip(text.strip()).split("\n")))
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -55,11 +55,10 @@ def write_page(results: Iterable[Result], out: Path, base: Path, *, sanitised: b
         style=Markup(style),
         script=Markup(script),
     )
-    with tempfile.TemporaryDirectory(prefix=".ebo-report-", dir=out.parent) as private:
-        draft = Path(private, "draft")
-        draft.touch(0o666 if sanitised else 0o600)
-        draft.write_bytes((OPENING + str(page)).encode())
-        draft.replace(out)
+    with out.open("wb") as file:
+        if not sanitised and out.is_file():
+            out.chmod(0o600)
+        file.write((OPENING + str(page)).encode())
     return grid
 
 

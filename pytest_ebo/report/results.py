@@ -55,24 +55,36 @@ def find_results(directory: Path) -> list[Result]:
     """The results at any depth in `directory`, and one for each bundle that none of them names."""
     if not directory.is_dir():
         raise BundleError(f"{directory} is not a directory")
+    files, bundles = _walk(directory := directory.resolve())
     results: list[Result] = []
-    bundles: list[Path] = []
-    for parent, directories, files in os.walk(directory := directory.resolve()):
-        if MANIFEST in files:
-            bundles.append(Path(parent))
-            directories.clear()
-            continue
-        directories[:] = sorted(d for d in directories if d == ".ebo" or not d.startswith("."))
-        for name in sorted(name for name in files if name.endswith(RESULTS)):
-            results += _read(Path(parent, name))
-    found = set(map(str, bundles))
-    named = {path for result in results for path in result.bundles}
-    # Old bundles get deleted, and their results then go with them.
-    results = [r for r in results if not r.bundles or not found.isdisjoint(r.bundles)]
-    results += (_of_bundle(path, directory) for path in bundles if str(path) not in named)
+    named: set[str] = set()
+    told_by: dict[tuple[str, float], Path] = {}
+    for file in files:
+        for result in _read(file):
+            named.update(result.bundles)
+            # Old bundles get deleted, and their results go with them.
+            is_gone = result.bundles and bundles.isdisjoint(result.bundles)
+            # A run that was exported has its results in two files.
+            if not is_gone and told_by.setdefault((result.test, result.run_at), file) == file:
+                results.append(result)
+    results += (_of_bundle(Path(path), directory) for path in sorted(bundles - named))
     if not results:
         raise BundleError(f"{directory} holds no bundle and no test result")
     return results
+
+
+def _walk(directory: Path) -> tuple[list[Path], set[str]]:
+    """The results files and the bundles. Hidden directories hold drafts, or are not ours."""
+    files: list[Path] = []
+    bundles: set[str] = set()
+    for parent, directories, names in os.walk(directory):
+        if MANIFEST in names:
+            bundles.add(parent)
+            directories.clear()
+        else:
+            directories[:] = sorted(d for d in directories if d == ".ebo" or d[0] != ".")
+            files += (Path(parent, name) for name in sorted(names) if name.endswith(RESULTS))
+    return files, bundles
 
 
 def _read(file: Path) -> Iterator[Result]:

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -141,7 +141,7 @@ class Rows:
         return shown
 
 
-def _ends(events: tuple[Event, ...]) -> tuple[Event, ...]:
+def _ends(events: Sequence[Event]) -> Sequence[Event]:
     half = MAX_RECORDS_A_ROW // 2
     return events if len(events) <= MAX_RECORDS_A_ROW else (*events[:half], *events[-half:])
 

@@ -36,7 +36,7 @@ class Sharer:
     def share(self, result: Result) -> Result:
         """`result`, sanitised and pointing at exports."""
         clean = self._plain
-        if result.bundles and "[" in result.test:  # A parameter may be one of the run's secrets.
+        if result.bundles:  # Its name or its text may hold what only its runs know to be private.
             with suppress(*UNREADABLE):  # Its export will say what is wrong.
                 clean = sanitiser_for(map(Path, result.bundles))
         test, bundles, withheld = clean.text(result.test), [], list(result.withheld)

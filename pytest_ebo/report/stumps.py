@@ -2,7 +2,7 @@
 
 import re
 
-_CUT = re.compile(r"(?<![ (])\.\.\.|\.\.\.(?![,)\]]|Full output)")
+_CUT = re.compile(r"[^ (]\.\.\.|\.\.\.(?![,)\]]|Full output)")
 """Dots where a value was shortened, as opposed to the `...` of `on("pr", ...)`."""
 _SKIPPED = re.compile(r"Skipping \d+ identical (leading|trailing) characters")
 _FIRST_WORD = re.compile(r"^( *+(?:[-+] )?+)(?!\? )\S++")

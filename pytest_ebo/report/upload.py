@@ -52,12 +52,18 @@ class Upload:
         return sorted(path.name for path in others if not _RUN_NAME.fullmatch(path.name))
 
     def _share(self, results: Iterator[Result], own: Path) -> Iterator[Result]:
-        with (own / RESULTS).open("xb", buffering=0) as file:
-            for result in map(Sharer(own / "bundles").share, results):
-                paths = [Path(path).relative_to(own).as_posix() for path in result.bundles]
-                file.write(json_line({**result.model_dump(), "bundles": paths}))
-                self.results.append(result)
-                yield result
+        """Exports are drafted elsewhere, so that a kill leaves nothing unchecked here."""
+        (own / "bundles").mkdir()
+        with (
+            tempfile.TemporaryDirectory(prefix="ebo-export-") as drafts,
+            (own / RESULTS).open("xb", buffering=0) as file,
+        ):
+            for result in map(Sharer(Path(drafts)).share, results):
+                moved = {path: f"bundles/{Path(path).name}" for path in result.bundles}
+                file.write(json_line({**result.model_dump(), "bundles": [*moved.values()]}))
+                paths = tuple(str(shutil.move(path, own / name)) for path, name in moved.items())
+                self.results.append(result.model_copy(update={"bundles": paths}))
+                yield self.results[-1]
 
 
 def _is_report(path: Path) -> bool:

@@ -23,7 +23,8 @@ class Toy(Harness):
     profile = Profile(
         id="toy/v1",
         capabilities=dict.fromkeys(
-            ("script", "cassette", "live", "sandbox", "commands", "skills"), AVAILABLE
+            ("message", "runtime", "script", "cassette", "live", "sandbox", "commands", "skills"),
+            AVAILABLE,
         ),
         required=(),
     )
