@@ -30,7 +30,8 @@ class Call:
     `args` is a tuple of strings for a command and a dict for an MCP tool. `response` is the index
     of the response that matched, and `step` counts that response's calls from 0. Only "delivered"
     means that the whole answer was written; a call still under way reads as "interrupted".
-    `failed` is false only for a delivered success.
+    `failed` is false only for a delivered success, and for a command's success that its caller
+    stopped reading, as `head` does.
     """
 
     ordinal: int
@@ -132,7 +133,11 @@ def _end(calls: list[Call], record: Mapping[str, Any]) -> None:
     if call.ended_at is not None:
         raise LedgerError(f"call {ordinal} ends twice")
     if record["type"] == "interruption":
-        calls[index] = replace(call, ended_at=_field(record, "at", float, int))
+        writing = _field(record, "while_writing", bool, None)
+        read_enough = writing and (call.channel, call.kind) == ("command", "ok")
+        calls[index] = replace(
+            call, failed=not read_enough, ended_at=_field(record, "at", float, int)
+        )
     else:
         calls[index] = replace(
             call,

@@ -84,8 +84,8 @@ class Ticket:
         with self._lock:
             if self._state not in ("taken", "delivering"):
                 return
-            self._state = "interrupted"
-        self._on_end("interruption")
+            writing, self._state = self._state == "delivering", "interrupted"
+        self._on_end("interruption", while_writing=writing)
 
     def __enter__(self) -> Self:
         return self

@@ -173,3 +173,14 @@ def test_findings_come_from_real_receipts(faults):
         ["ignored_retry_after", "duplicate_effect"],
     )
     assert faults.recovery("git").findings == []
+
+
+def test_a_success_that_head_cuts_short_is_still_a_recovery(faults):
+    faults.command("gh").on().sequence(fail("busy"), ok("line\n" * 500_000))
+    call(faults, "sh", "-c", "gh || gh | head -1")
+
+    assert [(c.state, c.exit_code) for c in faults.calls()] == [
+        ("delivered", 1),
+        ("interrupted", None),
+    ]
+    assert faults.recovery("gh").verdict == "recovered"
