@@ -96,8 +96,9 @@ def _unsettled(item: pytest.Item, names: list[str]) -> str | None:
     if not names:
         installed = ", ".join(sorted(installed_harnesses(item.config.pluginmanager)))
         return (
-            'Say which harness runs this test: @pytest.mark.harness("claude"), --ebo-harness or '
-            f"the ini option ebo_harness. Installed: {installed}."
+            'Say which harness runs this test: @pytest.mark.harness("claude"), config.harness in a '
+            "scenario, --ebo-harness or the ini option ebo_harness. "
+            f"Installed: {installed}."
         )
     return None
 
