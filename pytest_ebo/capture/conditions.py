@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ebo_faults import Plan
+from ebo_faults.errors import unknown_name
 from pytest_ebo.capture.config import Config
 from pytest_ebo.capture.harness import Harness, Runtime
 from pytest_ebo.capture.request import Request
@@ -10,6 +11,8 @@ from pytest_ebo.capture.route import Route
 from pytest_ebo.capture.skills import Skill, read_skill
 from pytest_ebo.errors import SetupError
 from pytest_ebo.evidence.manifest import Setting
+from pytest_ebo.model.script import Mcp, ScriptStep
+from pytest_ebo.model.source import ScriptSource
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ def settle(
             reason = harness.profile.capability(need).reason
             raise SetupError(f"the {harness.name} harness does not support {need}: {reason}")
 
+    if isinstance(route.source, ScriptSource):
+        for step in route.source.script.steps:
+            _check_mcp_step(step, plan, only_mocks=not (request.project_config or config.records))
+
     sandbox = route.kind != "script" if request.sandbox is None else request.sandbox
     if sandbox and not harness.profile.supports("sandbox"):
         raise SetupError(
@@ -65,3 +72,16 @@ def settle(
     if len({skill.name for skill in skills}) < len(skills):
         raise SetupError(f"two skills share a name: {', '.join(skill.name for skill in skills)}")
     return Conditions(harness, harness.runtime(config), request, config, route, sandbox, skills)
+
+
+def _check_mcp_step(step: ScriptStep, plan: Plan, *, only_mocks: bool) -> None:
+    """A harness answers a call to a tool that it lacks by itself, so no mock would object."""
+    if not isinstance(step, Mcp):
+        return
+    servers = {server.name: server for server in plan.servers}
+    if server := servers.get(step.server):
+        tools = [tool.name for tool in server.tools]
+        if not server.command and step.tool not in tools:
+            raise SetupError(f"{step!r}: {unknown_name('tool', step.tool, tools)}")
+    elif only_mocks:
+        raise SetupError(f"{step!r}: {unknown_name('MCP mock', step.server, servers)}")

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypedDict
+from types import UnionType
+from typing import Any, Self, TypedDict
 
+from ebo_faults.errors import unknown_name
 from pytest_ebo.errors import SetupError
 from pytest_ebo.evidence.qualification import SIGNALS, Signal
 from pytest_ebo.evidence.tree import Exclusions
@@ -15,6 +17,19 @@ StrPath = str | os.PathLike[str]
 Files = Mapping[str, str | bytes | Path] | StrPath
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_TAKES: dict[str, tuple[type | UnionType, str]] = {
+    "files": (Mapping | str | os.PathLike | None, "a directory, or a mapping of paths to contents"),
+    "follow_ups": (list | tuple, "a list of prompts"),
+    "timeout": (int | float, "a number of seconds"),
+    "max_turns": (int | None, "a whole number"),
+    "tool_timeout": (int | float | None, "a number of seconds"),
+    "retries": (int, "a whole number"),
+    "skills": (list | tuple, "a list of directories"),
+    "project_config": (bool | str | os.PathLike, "True, False or a directory"),
+    "sandbox": (bool | None, "True, False or None"),
+    "telemetry": (bool | list | tuple, "True, False or a list of signals"),
+    "env": (Mapping, "a mapping of names to strings"),
+}
 
 
 class Executable(bytes):
@@ -67,11 +82,19 @@ class Request:
     exclusions: Exclusions = field(default_factory=Exclusions)
     """Only a capture profile sets it."""
 
+    @classmethod
+    def of(cls, prompt: str, files: Files | None, options: Mapping[str, Any]) -> Self:
+        """A request from a test's own keywords, which may be misspelt."""
+        __tracebackhide__ = True
+        if unknown := options.keys() - {option.name for option in fields(cls)}:
+            raise SetupError(str(unknown_name("option", min(unknown), _TAKES)))
+        return cls(prompt=prompt, files=files, **options)
+
     def __post_init__(self) -> None:
         __tracebackhide__ = True
-        for name in ("follow_ups", "skills"):
-            if isinstance(getattr(self, name), str | os.PathLike):
-                raise SetupError(f"{name} takes a list; write {name}=[...]")
+        for name, (kind, words) in _TAKES.items():
+            if not isinstance(value := getattr(self, name), kind):
+                raise SetupError(f"{name} takes {words}, not {type(value).__name__}")
         if not all(isinstance(prompt, str) and prompt.strip() for prompt in self.prompts):
             raise SetupError("a prompt must be text that is not blank")
         for name in ("timeout", "max_turns", "tool_timeout"):
@@ -81,6 +104,14 @@ class Request:
             raise SetupError(f"retries must be 0 or more, not {self.retries!r}")
         if unknown := set(self.signals) - set(SIGNALS):
             raise SetupError(f"telemetry takes {', '.join(SIGNALS)}; not {sorted(unknown)}")
+        self._check_env()
+
+    def _check_env(self) -> None:
+        if "HOME" in self.env:
+            raise SetupError(
+                "env cannot set HOME: the attempt's own home is what keeps the mocks first in a "
+                "login shell. Point your tool at its settings another way, such as XDG_CONFIG_HOME."
+            )
         for name, text in self.env.items():
             if not (_VARIABLE.fullmatch(name) and isinstance(text, str) and "\0" not in text):
                 raise SetupError(f"env takes variable names and strings; look at {name!r}")

@@ -1,21 +1,23 @@
 """What the `agent` fixture gives."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Unpack
 
-import anyio
+import anyio.lowlevel
 import pytest
 
 from ebo_faults import Faults
 from ebo_faults.scratch import Scratch
 from pytest_ebo.capture.conditions import settle
-from pytest_ebo.capture.config import ConfigSource, load_config
+from pytest_ebo.capture.config import Config, ConfigSource, load_config
 from pytest_ebo.capture.harness import Harness
 from pytest_ebo.capture.lifecycle import capture
 from pytest_ebo.capture.request import Files, Options, Request
 from pytest_ebo.capture.workspace import make_scratch
-from pytest_ebo.errors import EboError, RunFailed
+from pytest_ebo.errors import EboError, RunFailed, SetupError
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.model.script import ScriptStep
 from pytest_ebo.plugin.model_choice import ModelChoice
@@ -32,6 +34,7 @@ class Agent:
         self._trail = Trail.of(item)
         self._models = ModelChoice(item, harness)
         self._scratches: list[Scratch] = []
+        self._using_mocks = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<Agent {self.harness}>"
@@ -42,7 +45,7 @@ class Agent:
         *,
         script: Sequence[ScriptStep] | None = None,
         files: Files | None = None,
-        config: ConfigSource | None = None,
+        config: ConfigSource | Config | None = None,
         check: bool = True,
         **options: Unpack[Options],
     ) -> Run:
@@ -51,6 +54,8 @@ class Agent:
         With `check`, anything but a completed, usable capture raises `RunFailed`, after sealing.
         """
         __tracebackhide__ = True
+        if _in_event_loop():
+            raise SetupError("this thread runs an event loop, so write `await agent.arun(...)`")
         attempt = partial(
             self.arun, prompt, script=script, files=files, config=config, check=check, **options
         )
@@ -65,22 +70,23 @@ class Agent:
         *,
         script: Sequence[ScriptStep] | None = None,
         files: Files | None = None,
-        config: ConfigSource | None = None,
+        config: ConfigSource | Config | None = None,
         check: bool = True,
         **options: Unpack[Options],
     ) -> Run:
         """`run`, for a test that has an event loop of its own."""
         __tracebackhide__ = True
         records = load_config(config, self._adapter.records)
-        request = Request(prompt=prompt, files=files, **{**records.options(), **options})
+        request = Request.of(prompt, files, {**records.options(), **options})
         route = self._models.route(script, request, records.model_id())
         conditions = settle(self._adapter, request, records, route, self._faults.freeze())
 
         mock_files = (source.path for source in self._faults.plan.sources)
         self._trail.admit([*request.paths(), *records.files, *mock_files])
-        self._scratches.append(scratch := make_scratch())
-        path, origin = self._trail.begin()
-        await capture(conditions, self._faults, scratch, path, origin)
+        with self._sole_use_of_mocks():
+            self._scratches.append(scratch := make_scratch())
+            path, origin = self._trail.begin()
+            await capture(conditions, self._faults, scratch, path, origin)
         run = Run(path, workspace=scratch.path / "workspace")
         self._trail.runs.append(run)
         self._models.ended(route, run)
@@ -92,6 +98,25 @@ class Agent:
         """Delete the workspaces. The fixture does this when the test ends."""
         for scratch in self._scratches:
             scratch.remove()
+
+    @contextmanager
+    def _sole_use_of_mocks(self) -> Iterator[None]:
+        """A call does not say who made it, so each of two bundles would claim them all."""
+        lock = self._using_mocks if self._faults.plan.names else threading.Lock()
+        if not lock.acquire(blocking=False):
+            raise SetupError("another run is using these mocks; start this one when it has ended")
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def _in_event_loop() -> bool:
+    try:
+        anyio.lowlevel.current_token()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _explain(run: Run) -> str:

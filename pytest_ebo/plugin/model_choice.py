@@ -45,7 +45,10 @@ class ModelChoice:
         if not profile.supports("script"):
             skip(f"{self._harness.name} is live-only: {profile.capability('script').reason}")
         if script is not None:
-            return Route(ScriptSource(script))
+            try:
+                return Route(ScriptSource(script))
+            except (TypeError, ValueError) as error:
+                raise SetupError(f"script takes a list of steps: {error}") from None
         if not profile.supports("cassette"):
             reason = profile.capability("cassette").reason
             raise SetupError(

@@ -6,7 +6,7 @@ import anyio.lowlevel
 import pytest
 
 from ebo_faults import hang, ok
-from pytest_ebo import RunFailed, SetupError, native, open_bundle, say, shell
+from pytest_ebo import RunFailed, SetupError, mcp, native, open_bundle, say, shell
 from pytest_ebo.harnesses.local import Local
 from pytest_ebo.plugin.trail import Trail
 from tests.support import agent_for
@@ -62,6 +62,13 @@ def test_a_background_command_lasts_until_the_attempt_ends(agent):
     [
         ({"sandbox": True}, "local harness does not support sandbox: it has no agent"),
         ({"follow_ups": "Again."}, "follow_ups takes a list"),
+        ({"timout": 3}, "unknown option 'timout'; did you mean 'timeout'"),
+        ({"timeout": None}, "timeout takes a number of seconds, not NoneType"),
+        ({"files": ["a.txt"]}, "files takes a directory, or a mapping"),
+        ({"sandbox": "false"}, "sandbox takes True, False or None"),
+        ({"script": ["gh pr list"]}, "script step 1 is 'gh pr list'"),
+        ({"script": DONE[0]}, "script takes a list of steps"),
+        ({"env": {"HOME": "/elsewhere"}}, "env cannot set HOME"),
         ({"timeout": 0}, "timeout must be above 0"),
         ({"telemetry": ["spans"]}, "telemetry takes logs, metrics, traces"),
         ({"env": {"A=B": "c"}}, "env takes variable names"),
@@ -69,8 +76,22 @@ def test_a_background_command_lasts_until_the_attempt_ends(agent):
 )
 def test_what_cannot_be_done_is_refused_before_anything_runs(agent, request, options, message):
     with pytest.raises(SetupError, match=message):
-        agent.run("Go.", script=DONE, **options)
+        agent.run("Go.", **{"script": DONE, **options})
     assert Trail.of(request.node).bundles == []
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (mcp("depot", "stok"), "did you mean 'stock'"),
+        (mcp("dpot", "stock"), "did you mean 'depot'"),
+    ],
+    ids=["tool", "server"],
+)
+def test_a_step_for_an_mcp_tool_that_no_mock_offers_is_refused(agent, faults, step, message):
+    faults.mcp("depot").tool("stock").on().always(ok())
+    with pytest.raises(SetupError, match=message):
+        agent.run("Go.", script=[step, *DONE])
 
 
 def test_the_tests_own_mistake_is_raised_even_without_check(agent, request):
