@@ -4,27 +4,41 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
 
 from ebo_faults.scratch import Scratch
-from pytest_ebo.capture.request import Files
+from pytest_ebo.capture.request import Executable, Files
 from pytest_ebo.errors import SetupError
 
 
 def make_scratch() -> Scratch:
     """A directory for one attempt, outside any checkout: harnesses look upwards for a project."""
     places = Path(tempfile.gettempdir()), platformdirs.user_cache_path("pytest-ebo") / "attempts"
-    for place in map(Path.resolve, places):
-        if not any(_is_checkout(ancestor) for ancestor in (place, *place.parents)):
-            return Scratch(place, "ebo-attempt-")
+    # A sandbox can leave an empty `.git`. That is no checkout, but a harness may take it for one.
+    for place in sorted(map(Path.resolve, places), key=lambda place: bool(_gits_above(place))):
+        if not any(map(_is_repository, _gits_above(place))):
+            with preparing(place):
+                return Scratch(place, "ebo-attempt-")
     raise SetupError(f"{places[0]} is inside a git checkout; set TMPDIR to a directory that is not")
 
 
+@contextmanager
+def preparing(place: Path) -> Iterator[None]:
+    """Trouble with the disk here is not the bundle's, and has another cure."""
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(
+            f"cannot prepare an attempt in {place}: {error.strerror}. Make room, or set TMPDIR."
+        ) from None
+
+
 def lay_out(files: Files, workspace: Path, leave_out: Path) -> None:
-    """Put `files` into `workspace`, apart from the directory `leave_out`."""
+    """Put `files` into `workspace`, apart from virtual environments and `leave_out`."""
     try:
         if isinstance(files, Mapping):
             for name, content in files.items():
@@ -39,9 +53,11 @@ def lay_out(files: Files, workspace: Path, leave_out: Path) -> None:
     _refuse_ways_out(workspace)
 
 
-def _is_checkout(directory: Path) -> bool:
-    """Sandboxes leave empty `.git` directories behind; those are no checkout."""
-    git = directory / ".git"
+def _gits_above(place: Path) -> list[Path]:
+    return [git for up in (place, *place.parents) if os.path.lexists(git := up / ".git")]
+
+
+def _is_repository(git: Path) -> bool:
     return os.path.isfile(git) or os.path.exists(git / "HEAD")
 
 
@@ -55,15 +71,21 @@ def _inside(workspace: Path, name: str) -> Path:
 def _put(content: str | bytes | Path, path: Path, leave_out: Path) -> None:
     def ignored(directory: str, names: list[str]) -> list[str]:
         here = leave_out.name in names and Path(directory).resolve() == leave_out.parent
-        return [leave_out.name] if here else []
+        # A virtual environment links to its Python, and its scripts run the original.
+        venvs = [name for name in names if os.path.isfile(f"{directory}/{name}/pyvenv.cfg")]
+        return [leave_out.name, *venvs] if here else venvs
 
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, str):
         path.write_bytes(content.encode(errors="surrogateescape"))
     elif isinstance(content, bytes):
         path.write_bytes(content)
+        if isinstance(content, Executable):
+            path.chmod(0o755)
     elif not isinstance(content, Path):
         raise SetupError(f"files: {path.name!r} needs text, bytes or a Path, not {content!r}")
+    elif path.is_relative_to(content.resolve()):
+        raise SetupError(f"files: {content} holds the workspace itself; set TMPDIR outside it")
     elif content.is_dir():
         shutil.copytree(content, path, symlinks=True, ignore=ignored, dirs_exist_ok=True)
     else:

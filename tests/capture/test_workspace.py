@@ -2,6 +2,7 @@ import os
 import shutil
 import stat
 import tempfile
+import venv
 from pathlib import Path
 
 import pytest
@@ -69,9 +70,27 @@ def test_nothing_is_written_through_a_link_that_leaves(agent, tmp_path):
     assert not (tmp_path / "planted").exists()
 
 
-def test_the_workspace_is_outside_any_checkout(tmp_path, monkeypatch):
+def test_a_project_is_copied_without_its_virtual_environment(agent, tmp_path, monkeypatch):
+    venv.create(tmp_path / "env", symlinks=True)
+    (tmp_path / "app.py").touch()
+    monkeypatch.chdir(tmp_path)
+
+    run = agent.run("Go.", script=DONE, files=".")
+
+    assert os.listdir(run.workspace) == ["app.py"]
+
+
+def test_a_directory_is_not_copied_into_itself(agent, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(SetupError, match="holds the workspace itself"):
+        agent.run("Go.", script=DONE, files=tmp_path)
+
+
+@pytest.mark.parametrize("inside_git", [["HEAD"], []], ids=["checkout", "left-by-a-sandbox"])
+def test_the_workspace_is_outside_any_checkout(tmp_path, monkeypatch, inside_git):
     (tmp_path / "project/.git").mkdir(parents=True)
-    (tmp_path / "project/.git/HEAD").touch()
+    for name in inside_git:
+        (tmp_path / "project/.git" / name).touch()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "project"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 

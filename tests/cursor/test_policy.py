@@ -118,6 +118,7 @@ def test_a_workspace_under_any_dot_git_is_refused(agent, stand_in, monkeypatch, 
     stand_in()
     (tmp_path / ".git").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))  # The other place for one.
 
     with pytest.raises(SetupError, match=re.escape(f"{tmp_path}/.git exists")):
         agent.run("Work.")
