@@ -86,7 +86,10 @@ def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
     problems = trail.judged.copy()
     problems += trail.model.problems(final=final and not trail.cut_short) if trail.model else []
     if trail.faults and not trail.bundles and trail.faults.plan.names:
-        _seal_mocks_only(trail)
+        # An agent that never started did not leave a completed run.
+        agent_never_ran = "agent" in getattr(item, "fixturenames", ()) and not trail.faults.records
+        if not agent_never_ran:
+            _seal_mocks_only(trail)
     return problems
 
 

@@ -136,3 +136,14 @@ def test_the_mocks_leave_the_path_whatever_order_the_fixtures_have(pytester):
 def test_a_faults_marker_that_would_load_nothing_is_an_error(pytester):
     pytester.makepyfile("import pytest\n@pytest.mark.faults(path='mocks.yaml')\ndef test_it(): ...")
     pytester.runpytest().assert_outcomes(errors=1)
+
+
+def test_a_run_that_was_refused_leaves_no_bundle_that_says_completed(pytester):
+    pytester.makepyfile(f"""{HEADER}
+def test_it(agent):
+    agent.run("Go.", script=[say("Done.")], sandbox=True)
+""")
+    result = pytester.runpytest()
+    result.assert_outcomes(failed=1)
+    result.stdout.no_fnmatch_line("*ebo timeline*")
+    assert list(pytester.path.glob(".ebo/runs/*/*")) == []
