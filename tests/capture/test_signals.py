@@ -36,6 +36,7 @@ def test_never_reached():
         ("claude", signal.SIGKILL),
         ("codex", signal.SIGTERM),
         ("codex", signal.SIGKILL),
+        ("deepseek", signal.SIGKILL),
     ],
 )
 def test_a_signal_leaves_an_interrupted_bundle_and_no_process(pytester, harness, number):
