@@ -1,10 +1,13 @@
 """The pytest plugin. Its modules import nothing heavy until a test uses one of its fixtures."""
 
+from importlib import import_module
+
 import pytest
 
 from pytest_ebo.plugin import hooks
 
-pytest_plugins = [
+# Not `pytest_plugins`, for each of which pytest would search every installed distribution.
+_PARTS = [
     "pytest_ebo.harnesses",
     "pytest_ebo.plugin.fixtures",
     "pytest_ebo.plugin.selection",
@@ -23,6 +26,9 @@ pytest_plugins = [
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hooks)
+    for name in _PARTS:
+        if not pluginmanager.has_plugin(name):
+            pluginmanager.register(import_module(name), name)
 
 
 def installed_plugins() -> pytest.PytestPluginManager:
