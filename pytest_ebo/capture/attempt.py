@@ -1,5 +1,6 @@
 """One attempt, as its driver sees it."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cached_property
@@ -20,6 +21,7 @@ from pytest_ebo.evidence.profile import Capability
 from pytest_ebo.evidence.writer import BundleWriter
 
 WIND_DOWN_GRACES = 5
+LONGEST_TIMER_MS = 2**30
 
 
 class Attempt:
@@ -90,6 +92,11 @@ class Attempt:
             with suppress(FileExistsError):
                 (path := self._mocks / f".attempt-{next(numbers)}").mkdir()
                 return path
+
+    @property
+    def step_timeout_ms(self) -> int:
+        """How long to wait for a script's command. A script cannot come back to it later."""
+        return math.ceil(min(self.request.timeout * 1000, LONGEST_TIMER_MS))
 
     def journal(self, name: str = "session") -> Journal:
         """The journal of native records `<name>.jsonl`."""

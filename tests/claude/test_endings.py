@@ -97,3 +97,10 @@ def test_the_run_waits_for_a_background_agent_that_outlasts_the_turn(agent, go_l
 
     assert (run.text, run.qualification) == ("It has reported.", "qualified")
     assert run.usage.output_tokens == 5 * 20
+
+
+def test_only_a_command_with_a_timeout_of_its_own_is_left_running(agent):
+    impatient = native("Bash", {"command": "tail -f /dev/null", "timeout": 100})
+    script = [shell("echo $BASH_DEFAULT_TIMEOUT_MS"), impatient, say("Done.")]
+    run = agent.run("Go.", script=script, timeout=900)
+    assert (run.tools[0].output, statuses(run)) == ("900000", ["completed", "unfinished"])

@@ -149,3 +149,9 @@ def test_mocks_work_in_the_sandbox_and_its_refusals_are_denials(agent, faults):
     assert (run.read("out"), run.changes, run.gaps) == ("ab", {"out": "added"}, [])
     assert payloads(run, "approval/decided")
     assert not outside.exists()
+
+
+def test_the_run_sets_how_long_a_scripts_command_is_waited_for(agent, monkeypatch):
+    monkeypatch.setattr("pytest_ebo.capture.attempt.LONGEST_TIMER_MS", 123)
+    run = agent.run("Go.", script=[shell("tail -f /dev/null"), say("Done.")])
+    assert "still running after 123ms" in run.tools[0].output

@@ -58,8 +58,10 @@ def environment(attempt: Attempt) -> dict[str, str]:
         **_wiring(attempt),
         key: DUMMY_KEY,
     }
-    if attempt.route.kind == "script":  # As on every harness, a `cd` ends with its step.
+    if attempt.route.kind == "script":
+        # As on every harness, a step starts in the workspace, once the one before it has ended.
         env.setdefault("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1")
+        env.setdefault("BASH_DEFAULT_TIMEOUT_MS", str(attempt.step_timeout_ms))
     if timeout := attempt.request.tool_timeout:
         env["MCP_TOOL_TIMEOUT"] = str(round(timeout * 1000))
     return env

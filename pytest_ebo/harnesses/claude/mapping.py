@@ -122,6 +122,9 @@ class _Mapper:
         is_shell = call is not None and call.attributes["kind"] == "shell"
         details = self._details.pop(result["tool_use_id"], frame.get("tool_use_result"))
         code = tools.exit_code(result, details) if is_shell else None
+        status = "failed" if code else tools.status(frame, result)
+        if is_shell and isinstance(details, dict) and "timedOutAfterMs" in details:
+            status = "unfinished"  # It was moved to the background, which is reported as success.
         return self._event(
             record,
             "tool",
@@ -129,7 +132,7 @@ class _Mapper:
             actor="tool",
             operation=result["tool_use_id"],
             content={"output": f"{at}/content"} if "content" in result else None,
-            status="failed" if code else tools.status(frame, result),
+            status=status,
             exit_code=code,
         )
 

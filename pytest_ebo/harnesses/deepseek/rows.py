@@ -46,8 +46,11 @@ UNSCRIPTED = ("fs-observation-policy", "compaction-basic")
 def defaults(attempt: Attempt, workspace: Path) -> list[Row]:
     """What a composition may change. A row that its profile lacks is ignored."""
     off = [*OUTBOUND, *INTERACTIVE, *(() if attempt.otlp_url else TELEMETRY)]
+    scripted = []
     if attempt.route.kind == "script":
         off += UNSCRIPTED
+        waits = dict.fromkeys(("timeoutMs", "maxTimeoutMs"), attempt.step_timeout_ms)
+        scripted.append({"id": "bash-sandbox", "config": waits})
     skills = [attempt.shared / "skills"] if attempt.skills else []
     if attempt.request.project_config:
         skills += [workspace / ".dsh/skills", workspace / ".agents/skills"]
@@ -59,6 +62,7 @@ def defaults(attempt: Attempt, workspace: Path) -> list[Row]:
     return [
         {"id": "agent-instructions", "config": instructions},
         {"id": "skill-filesystem", "config": {**roots, "watch": False}},
+        *scripted,
         *({"id": id, "disabled": True} for id in off),
     ]
 
