@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from pydantic.alias_generators import to_camel
 
 from pytest_ebo.capture.request import StrPath
@@ -52,10 +52,19 @@ class ConfigRecord(Section):
         return None
 
 
+def _bare(name: str) -> str:
+    if "/" in name or "*" in name:
+        raise ValueError(f"{name!r} would match nothing; give a name, with no / or *")
+    return name
+
+
+DirectoryName = Annotated[str, AfterValidator(_bare)]
+
+
 class WorkspaceOutcome(Section):
     """The part of a capture profile that every harness shares."""
 
-    exclude_directory_names: list[str] = Field(default_factory=list)
+    exclude_directory_names: list[DirectoryName] = Field(default_factory=list)
     respect_gitignore: bool = False
     omit_empty_directories: bool = False
 
@@ -137,7 +146,9 @@ def _read(path: Path) -> str:
         if path.stat().st_size > MAX_RECORD_BYTES:
             raise SetupError(f"{path}: a file of records may be {MAX_RECORD_BYTES:,} bytes at most")
         return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
+        raise SetupError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeError as error:
         raise SetupError(f"{path}: cannot be read as UTF-8 text: {error}") from None
 
 
@@ -154,7 +165,9 @@ def _parse(file: Path | None, text: str) -> Iterator[tuple[str, Path | None, str
         try:
             data, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise SetupError(f"{name}:{error.lineno}:{error.colno}: {error.msg}") from None
+            raise SetupError(
+                f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}"
+            ) from None
         except (ValueError, RecursionError) as error:
             raise SetupError(f"{name}:{line}: {error}") from None
         yield f"{name}:{line}", file, text[start:end], data
@@ -180,7 +193,9 @@ def _integer(text: str) -> int:
 def _validate(
     where: str, directory: Path, data: Any, types: Sequence[type[ConfigRecord]]
 ) -> ConfigRecord:
-    accepting = (type for type in types if isinstance(data, dict) and type.accepts(data))
+    if not isinstance(data, dict):
+        raise SetupError(f"{where}: a record is an object; write several one after another")
+    accepting = (type for type in types if type.accepts(data))
     if (type := next(accepting, None)) is None:
         known = "".join(f"\n  {type.schema_version} {type.kind}" for type in types) or " none"
         raise SetupError(f"{where}: no such schemaVersion and kind; this harness takes:{known}")

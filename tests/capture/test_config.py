@@ -50,7 +50,12 @@ def test_a_bom_crlf_and_blank_lines_change_nothing(load):
         (LIMITS.replace("500", "NaN"), ":1: NaN is not a number"),
         (LIMITS.replace("codex", "cursor-sdk"), ":1: no such schemaVersion and kind"),
         (f"{LIMITS}\n\n{LIMITS}", ":3: a second native-limits record"),
-        (f"{LIMITS}\n{{\n  oops", ":3:3: Expecting property name"),
+        (f"{LIMITS}\n{{\n  oops", ":3:3: not JSON: Expecting property name"),
+        (f"[{LIMITS}]", ":1: a record is an object"),
+        (
+            json.dumps({**PROFILE, "workspaceOutcome": {"excludeDirectoryNames": ["build/"]}}),
+            ":1: workspaceOutcome.excludeDirectoryNames.0: Value error, 'build/' would match",
+        ),
         ("\n", ": holds no record"),
         (b"\xff\xfe", ": cannot be read as UTF-8"),
         (b" " * 2**21, ": a file of records may be 1,048,576 bytes"),
