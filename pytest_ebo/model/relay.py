@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from pytest_ebo.errors import SetupError
 from pytest_ebo.evidence.secrets import Secrets
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.exchange import Exchange
@@ -40,11 +41,7 @@ class Relay(ModelSource):
         self._upstream = upstream
         self._secrets = Secrets(*upstream.secrets)
         self._budget = budget or Budget()
-        self._client = httpx.AsyncClient(
-            # How long a model may take is the attempt's business.
-            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-            trust_env=urlsplit(upstream.base_url).hostname not in ("127.0.0.1", "localhost", "::1"),
-        )
+        self._client = _client(upstream)
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -140,6 +137,21 @@ class Relay(ModelSource):
             guess = (len(exchange.content) + len(content)) // BYTES_PER_TOKEN
             self._budget.charge(usage.input_tokens + usage.output_tokens if usage else guess)
         exchange.log(response.status_code, usage)
+
+
+def _client(upstream: Upstream) -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient(
+            # How long a model may take is the attempt's business.
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            trust_env=urlsplit(upstream.base_url).hostname not in ("127.0.0.1", "localhost", "::1"),
+        )
+    except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        # The error's own words may hold a proxy's password.
+        raise SetupError(
+            f"the relay cannot start ({type(error).__name__}). "
+            "Check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY."
+        ) from None
 
 
 def _parse(wire: Wire, content: bytes) -> Json | None:

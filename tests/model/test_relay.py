@@ -6,11 +6,13 @@ import anyio
 import httpx
 import pytest
 
+from pytest_ebo.errors import SetupError
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.endpoint import DUMMY_KEY
 from pytest_ebo.model.http import Response
 from pytest_ebo.model.relay import Relay
 from pytest_ebo.model.script import cut, http_error, say
+from pytest_ebo.model.upstream import Upstream
 from tests.model.clients import Messages
 from tests.model.support import every_api, keyed, served
 from tests.model.upstream import KEY, serving, upstream
@@ -151,3 +153,12 @@ def test_an_upstream_that_is_down_is_a_502_that_names_its_host():
 )
 def test_a_base_url_may_end_in_a_version(base, expected):
     assert keyed(base).url("/v1/responses") == expected
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("SSL_CERT_FILE", "/no/such.pem"), ("https_proxy", "odd://proxy")]
+)
+def test_a_broken_proxy_or_certificate_setting_is_named(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(SetupError, match=variable.upper()):
+        Relay(Upstream("https://model.invalid", {}, ()))
