@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -59,6 +60,7 @@ class OneEntry:
         self._pins = pins
         self._root = root
         self._out = out
+        self._began = time.time()
         self.drift: list[str] = []
         self.outcome = "error"
         self._trail: Trail | None = None
@@ -97,7 +99,8 @@ class OneEntry:
         """What the test makes for itself, in a temporary directory, follows from its source."""
         temp = Path(tempfile.gettempdir()).resolve()
         for path in map(Path.resolve, paths):
-            made = path.is_relative_to(temp) and not path.is_relative_to(self._root)
+            temporary = path.is_relative_to(temp) and not path.is_relative_to(self._root)
+            made = temporary and path.exists() and path.stat().st_ctime > self._began
             if not made and (name := os.path.relpath(path, self._root)) not in self._pins:
                 self.drift.append(f"{name} is an input, and was not frozen")
                 raise SetupError(

@@ -34,6 +34,10 @@ def test_is_stopped(agent):
 
 def test_hides_its_input(agent):
     agent.run("Go.", script=[say("Done.")], files="".join(reversed("neddih")))
+
+def test_makes_one_input_and_finds_another(agent, tmp_path):
+    agent.run("Go.", script=[say("Done.")], files=tmp_path)
+    agent.run("Go.", script=[say("Done.")], files=os.environ["FOUND"])
 """
 MOCKS = "command_mocks: [{name: gh, responses: [{args: [], fixture: reply.txt}]}]"
 SCENARIO = "config: {harness: [local]}\ntasks: [{id: t, inputs: {prompt_file: prompt.md}}]"
@@ -101,6 +105,15 @@ def test_an_input_that_was_not_frozen_is_refused(pytester, project):
     status, summary = ebo_run(pytester, "hides")
     assert (status, summary["outcome"], summary["attempts"]) == (1, "refused", [])
     assert summary["drift"] == ["hidden is an input, and was not frozen"]
+
+
+def test_a_temporary_input_must_be_of_the_tests_own_making(
+    pytester, project, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FOUND", str(tmp_path))
+    _, summary = ebo_run(pytester, "finds_another")
+    assert len(summary["attempts"]) == 1
+    assert summary["drift"] == [f"../{tmp_path.name} is an input, and was not frozen"]
 
 
 def test_drift_is_named_and_refused(project, capsys):
