@@ -1,12 +1,8 @@
 """The adapter speaks as the pinned SDK speaks, to the runtime that the contract describes."""
 
-import hashlib
 import json
 import os
-import platform
-import sys
 import tomllib
-from importlib.metadata import version
 from unittest import mock
 
 import anyio
@@ -16,24 +12,20 @@ from ebo_faults import ok
 from pytest_ebo import SetupError
 from pytest_ebo.evidence.encoding import resolve
 from pytest_ebo.harnesses.claude import protocol, runtime
+from tests.claude import contract
 from tests.claude.support import ROOT, StandIn, record
 from tests.support import agent_for
 
-CONTRACT = json.loads((ROOT / f"contracts/claude-{runtime.CLI_VERSION}/manifest.json").read_text())
-
 
 def test_the_pins_agree_with_each_other_and_with_what_is_installed():
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
-    installed = runtime.find_runtime()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    kept, found = json.loads(contract.PATH.read_text()), contract.generate()
+    if contract.PLATFORM not in kept["executable"]:
+        del found["executable"][contract.PLATFORM]
 
-    assert extras["claude"] == [runtime.REQUIREMENT]
-    assert version("claude-agent-sdk") == runtime.SDK_VERSION == CONTRACT["sdk"]
-    assert installed.version == runtime.CLI_VERSION == CONTRACT["version"]
-    if pinned := CONTRACT["executable"].get(f"{sys.platform}-{platform.machine()}"):
-        with installed.executable.open("rb") as file:
-            assert f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}" == pinned
+    assert found == kept
+    assert (kept["sdk"], kept["version"]) == (runtime.SDK_VERSION, runtime.CLI_VERSION)
+    assert project["optional-dependencies"]["claude"] == [runtime.REQUIREMENT]
 
 
 def test_the_runtime_sends_every_field_that_we_rely_on(tour):
@@ -47,8 +39,8 @@ def test_the_runtime_sends_every_field_that_we_rely_on(tour):
     records = [*tour.records(), *tour.records("hooks")]
     missing = [
         (type, pointer)
-        for type, pointers in CONTRACT["fields"].items()
-        for pointer in pointers
+        for type, pointers in contract.RELIED_ON.items()
+        for pointer in pointers.split()
         if not any(record.type == type and has(record.payload, pointer) for record in records)
     ]
     assert missing == []
