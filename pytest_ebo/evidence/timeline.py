@@ -109,6 +109,8 @@ def _model_faults(run: Run) -> Iterator[Moment]:
     for record in run.records("model"):
         if (status := record.payload.get("status", 200)) != 200:
             yield Moment(record.at, "model", "request", f"HTTP {status}", bad=True)
+        elif "cut()" in record.payload.get("steps", ()):
+            yield Moment(record.at, "model", "request", "cut", bad=True)
 
 
 def _tool(tool: Tool, longest: int | None) -> Moment:

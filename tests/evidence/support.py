@@ -87,7 +87,7 @@ def make_bundle(
             work(Path(workspace))
         if seal:
             snapshot.package(placeholders)
-    bundle.close_journals()
+    bundle.close()
     if seal:
         bundle.seal(Terminal.completed(), unmapped=project(bundle, PROFILE, Local().project))
     return open_bundle(path)

@@ -1,6 +1,9 @@
 import json
 import re
 
+import pytest
+
+from pytest_ebo import cut
 from pytest_ebo.cli import main
 from tests.evidence.support import GOLDEN, files, make_bundle, ran, said
 
@@ -49,3 +52,9 @@ def test_a_killed_bundle_shows_how_far_it_got(tmp_path, capsys):
     text = shown(capsys, make_bundle(tmp_path / "b", ran("make")[:1], seal=False).path)
     assert "shell: make -> unfinished" in text
     assert "NOT_SEALED" in text
+
+
+@pytest.mark.harness("codex")
+def test_a_reply_that_was_cut_off_is_marked(agent, capsys):
+    run = agent.run("Say something.", script=[cut()], check=False)
+    assert "! model request -> cut" in shown(capsys, run.path)
