@@ -1,10 +1,14 @@
 """The pytest plugin. Its modules import nothing heavy until a test uses one of its fixtures."""
 
+import sys
 from importlib import import_module
 
 import pytest
 
 from pytest_ebo.plugin import hooks
+from pytest_ebo.plugin.imports import PlainImports
+
+sys.meta_path.insert(0, PlainImports())
 
 # Not `pytest_plugins`, for each of which pytest would search every installed distribution.
 _PARTS = [
