@@ -6,7 +6,7 @@ import platform
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import captures, mocks, plugin, scale
@@ -29,8 +29,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
 }
 
 
-def main() -> int:
-    arguments = _parse()
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(argv)
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", end=", ")
     print(f"load average {os.getloadavg()[0]:.1f}")
     started, missed = time.monotonic(), 0
@@ -46,7 +46,7 @@ def main() -> int:
     return 1 if missed and not arguments.smoke else 0
 
 
-def _parse() -> argparse.Namespace:
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
     parser.add_argument(
@@ -59,7 +59,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--smoke", action="store_true", help="only see that it runs: tiny sizes, one round"
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"no row is named {unknown[0]!r}; there are {', '.join(ROWS)}")
     return arguments

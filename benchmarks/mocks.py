@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
+from multiprocessing import get_context
 from typing import Any
 
 from benchmarks.bench import Bench
@@ -64,7 +66,15 @@ def mcp_start(bench: Bench) -> Iterator[Figure]:
 
 
 def mcp_calls(bench: Bench) -> Iterator[Figure]:
-    calls = bench.size(400)
+    # The client is a process of its own, as a harness is.
+    with _servers(bench) as servers, ProcessPoolExecutor(1, get_context("spawn")) as client:
+        took = client.submit(_call_both, bench, *servers).result()
+    basis = f"{1 / took['mock']:,.0f} / {1 / took['sdk']:,.0f}"
+    yield Figure("mock / SDK server, calls a second", took["sdk"] / took["mock"], basis, at_least=3)
+
+
+def _call_both(bench: Bench, mock: Sequence[str], sdk: Sequence[str]) -> dict[str, float]:
+    calls = bench.size(300)
 
     def per_call(client: _Client) -> float:
         start = time.perf_counter()
@@ -73,11 +83,9 @@ def mcp_calls(bench: Bench) -> Iterator[Figure]:
             assert result["content"][0]["text"] == "found"
         return (time.perf_counter() - start) / calls
 
-    with _servers(bench) as (mock, sdk), _session(mock) as ours, _session(sdk) as theirs:
+    with _session(mock) as ours, _session(sdk) as theirs:
         sides = {"mock": partial(per_call, ours), "sdk": partial(per_call, theirs)}
-        took = bench.interleave(15, sides)
-    basis = f"{1 / took['mock']:,.0f} / {1 / took['sdk']:,.0f}"
-    yield Figure("mock / SDK server, calls a second", took["sdk"] / took["mock"], basis, at_least=3)
+        return bench.interleave(21, sides)
 
 
 @contextmanager
