@@ -11,6 +11,7 @@ from pytest_ebo.errors import BrokenFile, BundleError, Problem
 from pytest_ebo.evidence.manifest import MANIFEST
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.verify import verify
+from pytest_ebo.hooks import installed_harnesses, installed_plugins
 
 if TYPE_CHECKING:
     from pytest_ebo.capture.harness import Harness
@@ -61,7 +62,4 @@ def _open_foreign(directory: Path) -> Run | None:
 
 
 def _harnesses() -> dict[str, Harness]:
-    from pytest_ebo.plugin import installed_plugins
-    from pytest_ebo.plugin.selection import installed_harnesses
-
     return installed_harnesses(installed_plugins())

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from ebo_faults import Faults
 from pytest_ebo import Agent
-from pytest_ebo.plugin.selection import installed_harnesses
+from pytest_ebo.hooks import installed_harnesses
 
 
 @contextmanager

@@ -10,9 +10,8 @@ from pytest_ebo.capture.config import Config
 from pytest_ebo.capture.harness import Diagnosis, Harness
 from pytest_ebo.cli import add_json_option, print_json
 from pytest_ebo.errors import SetupError
-from pytest_ebo.plugin import installed_plugins
+from pytest_ebo.hooks import installed_harnesses, installed_plugins
 from pytest_ebo.plugin.gates import Gate
-from pytest_ebo.plugin.selection import installed_harnesses
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import pytest
 
-from pytest_ebo.plugin import hooks
+from pytest_ebo import hooks
 from pytest_ebo.plugin.imports import PlainImports
 
 sys.meta_path.insert(0, PlainImports())
@@ -33,11 +33,3 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     for name in _PARTS:
         if not pluginmanager.has_plugin(name):
             pluginmanager.register(import_module(name), name)
-
-
-def installed_plugins() -> pytest.PytestPluginManager:
-    """Every installed plugin, for the `ebo` command, which has no pytest session or conftest.py."""
-    plugins = pytest.PytestPluginManager()
-    pytest_addhooks(plugins)
-    plugins.load_setuptools_entrypoints("pytest11")
-    return plugins

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
-from pytest_ebo.plugin.selection import harness_of, installed_harnesses
+from pytest_ebo.errors import SetupError
+from pytest_ebo.hooks import installed_harnesses
+from pytest_ebo.plugin.selection import harness_of
 
 if TYPE_CHECKING:
     from collections.abc import Generator
 
+    from pytest_ebo.capture.harness import Harness
     from pytest_ebo.plugin.cassettes import Recording
+    from pytest_ebo.plugin.gates import Gate
 
 RECORDING: pytest.StashKey[Recording] = pytest.StashKey()
 _NOTE_PROPERTY = "ebo_recording"
@@ -56,6 +60,17 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
             skip(f"live: set {flag}=1 to run it")
 
 
+@pytest.hookimpl(specname="pytest_runtest_setup", trylast=True)
+def pytest_runtest_check_gate(item: pytest.Item) -> None:
+    """After the fixtures, as one may supply the key. The model may yet come from a record."""
+    harness = getattr(item, "funcargs", {}).get("ebo_harness")
+    if harness and is_live(item):
+        try:
+            open_gate(harness, item.config.getoption("ebo_model")).credential(harness)
+        except SetupError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
@@ -67,8 +82,6 @@ def pytest_runtest_makereport(
     if call.excinfo or not report.passed:
         recording.spoil("the test did not pass")
     if call.when == "teardown":
-        from pytest_ebo.errors import SetupError
-
         del item.stash[RECORDING]
         try:
             report.user_properties.append((_NOTE_PROPERTY, recording.conclude()))
@@ -83,6 +96,29 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     # The trials of a test share a cassette, and its verdict repeats their properties.
     for note in dict.fromkeys(note for name, note in properties if name == _NOTE_PROPERTY):
         terminalreporter.write_line(f"ebo: {note}")
+
+
+def is_live(item: pytest.Item) -> bool:
+    """Whether this test asks for a real model."""
+    return item.config.getoption("ebo_model") != "offline" or bool(item.get_closest_marker("live"))
+
+
+def open_gate(harness: Harness, mode: str) -> Gate:
+    """The harness's gate. A closed one skips a marked test, and is an error in any other `mode`."""
+    __tracebackhide__ = True
+    from pytest_ebo.plugin.gates import Gate
+
+    name, profile = harness.name, harness.profile
+    if not profile.supports("live"):
+        skip(f"{name} has no live model: {profile.capability('live').reason}")
+    if (gate := Gate(name)).is_open:
+        return gate
+    if mode == "offline":
+        skip(f"live: set {gate.flag}=1 to run it")
+    raise SetupError(
+        f"--ebo-model={mode} asks for a real model, but the gate for {name} is closed. "
+        f"Set {gate.flag}=1 and {gate.model_variable}, or choose others with --ebo-harness."
+    )
 
 
 def skip(reason: str) -> NoReturn:

@@ -15,9 +15,11 @@ import pytest
 from ebo_faults.source import SourceError, load_plan
 from pytest_ebo.capture.config import Config
 from pytest_ebo.errors import SetupError
+from pytest_ebo.hooks import installed_harnesses
 from pytest_ebo.plugin.cassettes import cassette_path
 from pytest_ebo.plugin.gates import Gate
-from pytest_ebo.plugin.selection import harness_of, installed_harnesses
+from pytest_ebo.plugin.live import is_live
+from pytest_ebo.plugin.selection import harness_of
 from pytest_ebo.plugin.trail import Trail
 from pytest_ebo.scenarios.inputs import Inputs
 from pytest_ebo.scenarios.queue import Entry, Pins, Queue, digest_of, pin
@@ -112,12 +114,11 @@ class OneEntry:
 def _conditions(item: pytest.Item) -> dict[str, Any]:
     """What decides a run besides its files."""
     name, mode = harness_of(item), item.config.getoption("ebo_model")
-    is_live = mode != "offline" or item.get_closest_marker("live")
     return {
         "harness": name,
         "runtime_version": _version(item.config.pluginmanager, name),
         "model_mode": mode,
-        "model": os.environ.get(Gate(name).model_variable) if name and is_live else None,
+        "model": os.environ.get(Gate(name).model_variable) if name and is_live(item) else None,
     }
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_ebo.hooks import installed_harnesses
+
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
@@ -50,11 +52,6 @@ def ebo_harness(request: pytest.FixtureRequest) -> Harness:
     if problem := _unsettled(request.node, names) or _unknown(request.config, names[0]):
         pytest.fail(problem, pytrace=False)
     return installed_harnesses(request.config.pluginmanager)[names[0]]
-
-
-def installed_harnesses(plugins: pytest.PytestPluginManager) -> dict[str, Harness]:
-    offers = reversed(plugins.hook.pytest_ebo_harnesses())
-    return {harness.name: harness for offer in offers for harness in offer}
 
 
 def harness_of(item: pytest.Item) -> str | None:
