@@ -219,7 +219,7 @@ class Run:
             why = "".join(f"\n  {gap}" for gap in self.gaps) if artifact != "report" else ""
             raise BundleError(f"{self.path} holds no {artifact} evidence{why}")
         path = self.path / self._artifacts[artifact].path
-        if not (path.resolve().is_relative_to(self.path.resolve()) and path.is_file()):
+        if not (path.resolve().is_relative_to(self._real_path) and path.is_file()):
             raise BrokenFile(path, "missing, or not a file inside the bundle")
         return path
 
@@ -270,6 +270,10 @@ class Run:
             return self.parse(artifact, number, line)
         except MALFORMED:
             return None
+
+    @cached_property
+    def _real_path(self) -> Path:
+        return self.path.resolve()
 
     @cached_property
     def _final(self) -> dict[str, Entry]:

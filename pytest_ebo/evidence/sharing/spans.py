@@ -7,6 +7,7 @@ replacement can hide what another rule would have found.
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick
@@ -45,9 +46,13 @@ class Rule:
     """
 
     def __init__(self, pattern: str, *hints: str, label: str = REDACTED) -> None:
-        self._regex = re.compile(pattern)
+        self._pattern = pattern
         self._label = label
         self.hints = [_encodable(hint.lower()) for hint in hints]
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self._pattern)  # Most rules are never tried.
 
     def find(self, text: str) -> Iterator[Span]:
         for match in self._regex.finditer(text):

@@ -58,7 +58,8 @@ class _Mapper:
     def __init__(self) -> None:
         self.sessions: set[str] = set()
         self.announced: set[str] = set()
-        self._calls: dict[str, Event] = {}
+        self._calls: dict[str, str] = {}  # By tool use, the id of the event that began it.
+        self._commands: set[str] = set()
         # A subagent's frames leave out a tool's details, which the hook just before them has.
         self._details: dict[str, object] = {}
         self._servers: list[str] = []
@@ -104,7 +105,7 @@ class _Mapper:
 
     def _call(self, record: Record, use: dict[str, Any], at: str) -> Event:
         name, kind, server = tools.identify(record.payload, use, self._servers)
-        self._calls[use["id"]] = call = self._event(
+        call = self._event(
             record,
             "tool",
             phase="before",
@@ -115,11 +116,13 @@ class _Mapper:
             kind=kind,
             server=server,
         )
+        self._calls[use["id"]] = call.id
+        if kind == "shell":
+            self._commands.add(use["id"])
         return call
 
     def _return(self, record: Record, result: dict[str, Any], at: str) -> Event:
-        frame, call = record.payload, self._calls.get(result["tool_use_id"])
-        is_shell = call is not None and call.attributes["kind"] == "shell"
+        frame, is_shell = record.payload, result["tool_use_id"] in self._commands
         details = self._details.pop(result["tool_use_id"], frame.get("tool_use_result"))
         code = tools.exit_code(result, details) if is_shell else None
         status = "failed" if code else tools.status(frame, result)
@@ -168,7 +171,6 @@ class _Mapper:
             self.sessions.add(session)
         operation = facts.pop("operation", frame.get("tool_use_id"))
         call = self._calls.get(operation) if facts.get("actor") != "agent" else None
-        parent = self._calls.get(frame.get("parent_tool_use_id"))
         time = frame.get("timestamp")
         return event(
             record,
@@ -176,8 +178,8 @@ class _Mapper:
             session=session,
             native_time=datetime.fromisoformat(time).timestamp() if time else None,
             operation=operation,
-            parent=parent.id if parent else None,
-            related=(call.id,) if call else (),
+            parent=self._calls.get(frame.get("parent_tool_use_id")),
+            related=(call,) if call else (),
             **facts,
         )
 
