@@ -10,8 +10,7 @@ import pytest
 from pytest_ebo.capture.route import Route
 from pytest_ebo.errors import SetupError
 from pytest_ebo.model.source import ScriptSource
-from pytest_ebo.plugin.gates import Gate
-from pytest_ebo.plugin.live import skip
+from pytest_ebo.plugin.live import is_live, open_gate, skip
 from pytest_ebo.plugin.token_cap import budget_of
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ class ModelChoice:
         __tracebackhide__ = True
         self._runs += 1
         profile = self._harness.profile
-        if self._mode != "offline" or self._item.get_closest_marker("live"):
+        if is_live(self._item):
             return self._live(request, pinned_model)
         if not profile.supports("script"):
             skip(f"{self._harness.name} is live-only: {profile.capability('script').reason}")
@@ -76,7 +75,7 @@ class ModelChoice:
         __tracebackhide__ = True
         from pytest_ebo.model.relay import Relay
 
-        name, gate = self._harness.name, self._open_gate()
+        name, gate = self._harness.name, open_gate(self._harness, self._mode)
         model, credential = gate.model(pinned_model), gate.credential(self._harness)
         if reason := self._budget.exhausted():
             raise SetupError(reason)
@@ -90,17 +89,3 @@ class ModelChoice:
             )
         recorder = self._cassette.recorder(upstream, self._budget, model, request)
         return Route(recorder, model, credential)
-
-    def _open_gate(self) -> Gate:
-        __tracebackhide__ = True
-        name, profile = self._harness.name, self._harness.profile
-        if not profile.supports("live"):
-            skip(f"{name} has no live model: {profile.capability('live').reason}")
-        if (gate := Gate(name)).is_open:
-            return gate
-        if self._mode == "offline":
-            skip(f"live: set {gate.flag}=1 to run it")
-        raise SetupError(
-            f"--ebo-model={self._mode} asks for a real model, but the gate for {name} is closed. "
-            f"Set {gate.flag}=1 and {gate.model_variable}, or choose others with --ebo-harness."
-        )

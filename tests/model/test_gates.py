@@ -30,9 +30,32 @@ def test_a_key_opens_no_gate_and_a_closed_gate_names_its_flag(project, toy_provi
 
     offline.assert_outcomes(passed=1, skipped=1)
     offline.stdout.fnmatch_lines(["SKIPPED*test_a_key*set EBO_LIVE_TOY_CAPTURE_SMOKE=1*"])
-    asked.assert_outcomes(failed=2)
+    asked.assert_outcomes(errors=2)
     asked.stdout.fnmatch_lines(["*gate for toy is closed. Set EBO_LIVE_TOY_CAPTURE_SMOKE=1*"])
     assert provider.requests == []
+
+
+def test_a_missing_key_is_an_error_before_the_body_unless_a_fixture_supplies_it(
+    project, toy_provider, monkeypatch
+):
+    toy_provider(say("live"))
+    monkeypatch.delenv("TOY_KEY")
+    project.makepyfile(f"""
+        import pytest
+        pytestmark = pytest.mark.live
+
+        @pytest.fixture
+        def vault(monkeypatch):
+            monkeypatch.setenv("TOY_KEY", {KEY!r})
+
+        def test_without(agent): pass
+        def test_with(agent, vault): agent.run("Hello")
+    """)
+
+    result = project.runpytest()
+
+    result.assert_outcomes(errors=1, passed=1)
+    result.stdout.fnmatch_lines(["*setup of test_without*", "*no credential. Set TOY_KEY."])
 
 
 def test_an_open_gate_sends_only_marked_tests_live(project, toy_provider):
