@@ -1,6 +1,7 @@
 """The options of a run, on the real app-server."""
 
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -56,11 +57,11 @@ def test_each_retry_is_an_event(agent, version):
 
 
 @pytest.mark.parametrize("version", PINNED)
-def test_all_three_signals_arrive_without_the_prompt(agent, version):
-    script = [shell("true"), say("Done.")]
+def test_all_three_signals_arrive_without_the_conversation(agent, version):
+    script = [shell("printf MARK-%.0s ''; echo output"), say("MARK-answer")]
     run = agent.run("MARK-prompt", script=script, telemetry=True, config=pin(version))
     assert run.telemetry == dict.fromkeys(("logs", "metrics", "traces"), "received")
-    assert "MARK-prompt" not in run.file("telemetry").read_text()
+    assert not re.search("MARK-(prompt|output|answer)", run.file("telemetry").read_text())
     assert run.gaps == []
 
 

@@ -183,7 +183,8 @@ def _shell(attempt: Attempt) -> dict[str, Any]:
 
 def _telemetry(attempt: Attempt) -> dict[str, Any]:
     signals = attempt.request.signals
-    otel: dict[str, Any] = {"log_user_prompt": False, **dict.fromkeys(_EXPORTERS.values(), "none")}
+    otel: dict[str, Any] = dict.fromkeys(_EXPORTERS.values(), "none")
+    otel |= {"log_user_prompt": False, "tool_result": {"max_bytes": 0}}
     for signal in signals:
         # As JSON, the traces of a few dozen tool calls would fill the receiver.
         exporter = {"endpoint": f"{attempt.otlp_url}/v1/{signal}", "protocol": "binary"}
