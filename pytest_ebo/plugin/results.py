@@ -29,6 +29,7 @@ Line = dict[str, Any]
 RECORDER = pytest.StashKey["Recorder"]()
 
 _WORST_LAST = ("incomplete", "passed", "xpassed", "skipped", "xfailed", "error", "failed")
+_RED = ("failed", "error", "inconclusive", "incomplete")
 
 
 class Facts(TypedDict):
@@ -68,7 +69,7 @@ def pytest_runtest_makereport(
 
 
 class Recorder:
-    """`lines` has every test's result if the run is to be exported, and is otherwise empty."""
+    """`lines` gathers every test's result, but only in a run that is to be exported."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.lines: list[Line] = []
@@ -116,6 +117,10 @@ class Recorder:
             if line["outcome"] == "incomplete":
                 line["text"] = "pytest was stopped during this test"
             self._finish(line)
+        is_explained = any(line["outcome"] in _RED for line in self.lines)
+        if self._exporting and session.exitstatus and not is_explained:
+            text = f"No test failed, but pytest ended with exit code {int(session.exitstatus)}."
+            self.lines.append(self._line("pytest", "error", text=text))
 
     def _add_verdict(self, report: pytest.TestReport, verdict: dict[str, Any]) -> None:
         if report.nodeid in self._facts:
@@ -136,10 +141,7 @@ class Recorder:
 
     def _finish(self, line: Line) -> None:
         facts = self._facts.get(line["test"], _NO_FACTS)
-        line["harness"] = facts["harness"]
-        for secret in facts["secrets"]:
-            for field in line.keys() & {"test", "text"}:
-                line[field] = line[field].replace(secret, "[REDACTED]")
+        line |= {"harness": facts["harness"], "secrets": facts["secrets"]}
         if self._exporting:
             self.lines.append(line)
         if facts["is_ours"]:
@@ -190,7 +192,8 @@ def _words(report: pytest.TestReport | pytest.CollectReport) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         return f"{crash.message}\n\n{crash.path}:{crash.lineno}"
-    return str(report.longrepr or "")
+    text = str(report.longrepr or "")
+    return "\n".join(line[4:] for line in text.split("\n") if line.startswith("E   ")) or text
 
 
 def _safe_text(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> str:

@@ -187,4 +187,4 @@ def without_trial(name: str) -> str:
 
 def _gist(report: pytest.TestReport) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
-    return (crash.message if crash else report.longreprtext).strip().partition("\n")[0]
+    return str(crash.message if crash else report.longrepr or "").strip().partition("\n")[0]

@@ -49,6 +49,8 @@ class Result(Document):
     """In a file, relative to that file."""
     withheld: tuple[str, ...] = ()
     """Why each of its other bundles is not here."""
+    secrets: tuple[str, ...] = Field(default=(), exclude=True)
+    """Only beside restricted bundles: the parts of its name that an export must remove."""
 
 
 def find_results(directory: Path) -> list[Result]:

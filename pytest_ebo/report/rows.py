@@ -96,6 +96,7 @@ class Rows:
         run, zero = self._run, self._run.manifest.started_at
         row = Row(moment, moment.at - zero, moment.at - zero, [])
         records: Iterable[Record] = (run.record(e.reference) for e in _ends(moment.events))
+        is_long = len(moment.title) == TITLE_LENGTH or "\n" in moment.title
         if call := moment.call:
             records = self._ledger[call.ordinal]
             row.end = (call.ended_at or run.manifest.ended_at or moment.at) - zero
@@ -106,14 +107,17 @@ class Rows:
             # A harness may report a tool's start after the calls that it made.
             row.start = min(part.at for part in (moment, *moment.calls)) - zero
             row.end = moment.events[-1].observed_at - zero
+            if tool.kind == "shell" and is_long:
+                row.bodies.append(Body("command", self._spend(text_of(tool.input.get("command")))))
             if output := tool.output:
                 row.bodies.append(Body("output", self._spend(output)))
                 explained = any(call.bad for call in moment.calls)
                 row.remark = _first_line(output) if moment.bad and not explained else ""
         elif not moment.events:
-            records = (record for record in run.records("model") if record.at == moment.at)
-            row.fault = "error" if run.model_source == "script" else ""
-        elif len(moment.title) == TITLE_LENGTH or "\n" in moment.title:
+            records = [record for record in run.records("model") if record.at == moment.at]
+            # A script that has run out is answered with an error too, but with no step.
+            row.fault = "error" if any(record.payload.get("steps") for record in records) else ""
+        elif is_long:
             text = text_of(run.content(moment.events[0].content["text"]))
             row.bodies.append(Body("text", self._spend(text)))
         row.bodies += {(body := self._record(r)).label: body for r in records}.values()

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from pytest_ebo.bundles import open_bundle
@@ -36,13 +35,15 @@ class Sharer:
     def share(self, result: Result) -> Result:
         """`result`, sanitised and pointing at exports."""
         clean = self._plain
-        if result.bundles:  # Its name or its text may hold what only its runs know to be private.
-            with suppress(*UNREADABLE):  # Its export will say what is wrong.
-                clean = sanitiser_for(map(Path, result.bundles))
+        if result.bundles or result.secrets:
+            try:  # Its name or its text may hold what only its runs know to be private.
+                clean = sanitiser_for(map(Path, result.bundles), result.secrets)
+            except UNREADABLE:  # Its export will say what is wrong.
+                clean = Sanitiser(secrets=result.secrets)
         test, bundles, withheld = clean.text(result.test), [], list(result.withheld)
         for path in map(Path, result.bundles):
             try:
-                bundles.append(str(self._export(path, test)))
+                bundles.append(str(self._export(path, test, result.secrets)))
             except UNREADABLE as error:
                 withheld.append(why_unreadable(error, path))
         text = clean.text(result.text)
@@ -55,12 +56,13 @@ class Sharer:
             }
         )
 
-    def _export(self, path: Path, test: str) -> Path:
+    def _export(self, path: Path, test: str, secrets: Iterable[str]) -> Path:
         run = open_bundle(path)
         if run.manifest.sharing != "restricted":
             return path
         name = re.sub(r"\W+", "-", test.rpartition("::")[2], flags=re.ASCII)[:60].strip("-")
-        return export(run, self._directory / f"{next(self._numbers):04}-{name}").path
+        out = self._directory / f"{next(self._numbers):04}-{name}"
+        return export(run, out, secrets=secrets).path
 
 
 def why_unreadable(error: Exception, bundle: Path) -> str:

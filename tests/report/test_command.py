@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ebo_faults import fail, ok
-from pytest_ebo import say, shell
+from pytest_ebo import http_error, say, shell
 from pytest_ebo.cli import main
 from tests.report.support import everything_in, results_in, words
 
@@ -128,6 +128,17 @@ def test_restricted_shows_a_legacy_bundle_and_says_that_it_is_not_for_sharing(re
     assert "not sanitised, do not share" in text
     assert "Harness codex 0.150.1 Model source live" in text
     assert (tmp_path / "r.html").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.harness("claude")
+def test_a_fault_of_the_model_is_marked_and_usage_is_shown(agent, report):
+    run = agent.run("Go.", script=[shell("true\ntrue"), http_error(500)], check=False)
+
+    text = report(run.path)
+
+    assert "Bash: true ↵ true completed" in text
+    assert "model request injected error HTTP 500" in text
+    assert "Usage 100 input · 20 output" in text
 
 
 @pytest.mark.harness("local")

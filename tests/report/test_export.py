@@ -132,6 +132,12 @@ def test_an_interrupted_run_still_exports_what_it_has(pytester):
     assert (result["outcome"], len(result["bundles"])) == ("incomplete", 1)
 
 
+def test_a_run_that_is_red_without_a_red_test_says_so(pytester):
+    pytester.runpytest("--ebo-export=out")
+
+    assert "pytest ended with exit code 5" in words(pytester.path / "out/report.html")
+
+
 @pytest.mark.parametrize(
     ("directory", "cause"),
     [(".", "not safe"), (".ebo", "not safe"), (".ebo/runs/x", "not safe"), ("tox.ini", "exists")],

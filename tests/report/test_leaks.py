@@ -44,6 +44,7 @@ def test_run(agent, faults, given):
 FAILURES = '''
 import os
 import pytest
+from ebo_faults import ok
 from pytest_ebo import think
 
 def test_named_local():
@@ -68,7 +69,8 @@ def test_thought_in_the_failing_line():
         Zqii3""")])
 
 @pytest.mark.parametrize("api_token", ["Zqkk1Zqkk2"])
-def test_parameter(api_token):
+def test_parameter(faults, api_token):
+    faults.command("gh").on(api_token).always(ok())
     assert not api_token
 
 def test_long_list():
@@ -106,6 +108,7 @@ def test_failure_text_holds_no_source_local_or_half_of_a_secret(pytester, monkey
     result.assert_outcomes(failed=7)
     assert "Zqee1" in result.stdout.str()
     assert PLANTED.findall(everything_in(pytester.path / "out")) == []
+    assert len(list(pytester.path.glob("out/*/bundles/*"))) == 1
     text = results_in(pytester.path / "out")["test_patched_environment"]["text"]
     assert text.startswith("RuntimeError: refused [REDACTED]\n\nCaused by: KeyError: 'the cause'")
 
