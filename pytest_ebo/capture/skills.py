@@ -14,6 +14,8 @@ from pytest_ebo.errors import SetupError
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
 _NAME = re.compile(r"\w[\w.-]*")
+# A skill is often a repository of its own, with the tests' environment and bundles in it.
+_NOT_THE_SKILL = shutil.ignore_patterns(".git", ".ebo", ".venv")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,11 @@ class Skill:
     directory: Path
 
     def install(self, skills_directory: Path) -> None:
-        shutil.copytree(self.directory, skills_directory / self.name)
+        try:
+            shutil.copytree(self.directory, skills_directory / self.name, ignore=_NOT_THE_SKILL)
+        except shutil.Error as error:
+            source, _, why = error.args[0][0]
+            raise SetupError(f"{source}: cannot copy this part of the skill: {why}") from None
         # Some runtimes find no front matter behind a byte order mark.
         file = skills_directory / self.name / "SKILL.md"
         file.chmod(0o600)
