@@ -69,6 +69,9 @@ def turn():
             call = {"type": "custom_tool_call", "call_id": "js", "name": "exec", "input": "..."}
             send(method="rawResponseItem/completed", params={**OURS, "item": call})
             os.system(os.environ["MOCK"])
+        case "telemetry":
+            export("logs", {"resourceLogs": [{"scopeLogs": [{"logRecords": [{}]}]}]})
+            export("traces", ["no batch"])
         case "oddities":
             oddities()
     end()
@@ -81,6 +84,14 @@ def ask_the_model():
     url = re.search(r'"base_url"="(.*?)"', " ".join(arguments))[1]
     with suppress(OSError):
         urlopen(f"{url}/responses", b"{}")
+
+
+def export(signal, body):
+    from urllib.request import Request, urlopen
+
+    url = re.search(rf'"(http://[^"]*/v1/{signal})"', " ".join(arguments))[1]
+    with suppress(OSError):
+        urlopen(Request(url, json.dumps(body).encode(), {"content-type": "application/json"}))
 
 
 def oddities():

@@ -43,6 +43,14 @@ def test_a_broken_stream_leaves_partial_evidence(play, name, terminal, gaps):
     assert any(event.family == "outcome" for event in run.events) == (terminal == "completed")
 
 
+def test_each_signal_has_a_receipt_of_its_own(play):
+    run = play("telemetry", telemetry=["logs", "traces"])
+    assert run.telemetry == {"logs": "received", "metrics": "disabled", "traces": "missing"}
+    assert gap_codes(run) == {"TELEMETRY_RECEIPT_MISSING", "TELEMETRY_REJECTED"}
+    assert [entry.type for entry in run.records("telemetry")] == ["batch", "rejection"]
+    assert run.qualification == "qualified-with-gaps"
+
+
 def test_stderr_and_process_state_are_in_the_one_sequence(play):
     run = play("exit")
     assert "out of luck" in run.reason
