@@ -96,7 +96,7 @@ def _ask(executable: Path, *args: str) -> str:
         env = {"HOME": home, "CODEX_HOME": home, "TMPDIR": temp, "PATH": os.environ.get("PATH", "")}
         try:
             done = subprocess.run(
-                [executable, *args],
+                [str(executable), *args],
                 env={name: str(value) for name, value in env.items()},
                 cwd=temp,
                 stdin=subprocess.DEVNULL,
