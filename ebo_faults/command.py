@@ -1,5 +1,6 @@
 """One call to a mock command, from its request to its receipt."""
 
+from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -21,10 +22,11 @@ async def answer_command(ledger: Ledger, caller: Caller, workspace: Path | None)
                 return
         ticket.begin()
         if step.kind == "real":
-            caller.output(then="r")
+            with closing(caller.run_real()):
+                receipt = await caller.receipt()
         else:
             caller.exit(step.exit_code, step.stdout, step.stderr, crash=step.kind == "crash")
-        receipt = await caller.receipt()
+            receipt = await caller.receipt()
         if receipt == b"missing":
             ledger.report(f"real() found no {caller.name!r} past the mocks on the caller's PATH")
             ticket.confirm(exit_code=REFUSED_EXIT_CODE, real_failed=True)

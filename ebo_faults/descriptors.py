@@ -19,8 +19,16 @@ def open_private(path: str | os.PathLike[str], flags: int) -> int:
     return descriptor
 
 
+def private_pipe() -> tuple[int, int]:
+    """Like `os.pipe`, but both ends are closed in every forked child."""
+    with _lock:
+        ends = os.pipe()
+        _open.update(ends)
+    return ends
+
+
 def close_private(descriptor: int) -> None:
-    """Close what `open_private` opened."""
+    """Close what `open_private` or `private_pipe` opened."""
     with _lock:
         _open.remove(descriptor)
         os.close(descriptor)

@@ -18,7 +18,7 @@ from ebo_faults.ledger import Answer, Ledger, Listener, Record
 from ebo_faults.plan import DEFAULT_CAPACITY, CommandMock, Plan, ServerMock
 from ebo_faults.problems import ALLOWABLE, problems, unspent
 from ebo_faults.recovery import Recovery, judge
-from ebo_faults.transport.root import Root
+from ebo_faults.transport.root import Root, no_room
 
 if TYPE_CHECKING:
     from anyio.abc import ByteReceiveStream, ByteSendStream
@@ -112,6 +112,7 @@ class Faults:
     def freeze(self) -> Plan:
         """Freeze the plan now rather than at its first call. Raises if it is unfinished."""
         __tracebackhide__ = True
+        self._refuse_a_fork()
         if found := mistakes(self.plan):
             raise PlanError("\n".join(found))
         return self._draft.freeze()
@@ -186,6 +187,7 @@ class Faults:
     @property
     def records(self) -> list[Record]:
         """Every ledger record so far, as JSON data."""
+        self._refuse_a_fork()
         self.drain()
         return list(self._ledger.records)
 
@@ -256,15 +258,26 @@ class Faults:
             raise FaultsError("the mocks are not running; use `with Faults() as faults:`")
         return self._root
 
+    def _refuse_a_fork(self) -> None:
+        __tracebackhide__ = True
+        if self._switchboard is not None and self._switchboard.is_inherited:
+            raise FaultsError(
+                "a forked process can call its parent's mocks, but only the parent has their "
+                "record. Read the calls there, or give this process a Faults of its own."
+            )
+
     def _install(self, plan: Plan) -> None:
         if self._root is None or self._closed or not plan.names:
             return
-        if self._switchboard is None:
-            # Imported only now, so that a Faults with no mock costs next to nothing.
-            from ebo_faults.transport.switchboard import Switchboard
+        # Imported only now, so that a Faults with no mock costs next to nothing.
+        from ebo_faults.transport.switchboard import Switchboard
 
-            self._switchboard = Switchboard(self._root.path, self._answer, self._ledger.report)
-        self._root.install(plan)
+        try:
+            if self._switchboard is None:
+                self._switchboard = Switchboard(self._root.path, self._answer, self._ledger.report)
+            self._root.install(plan)
+        except OSError as error:
+            raise no_room({self._root.path.parent: error}) from None
 
     async def _answer(self, caller: Caller) -> None:
         if caller.channel == "command":

@@ -21,6 +21,7 @@ class Scratch:
     def __init__(self, parent: Path, prefix: str) -> None:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _sweep(parent, prefix)
+        self.kept = False
         self._owner = os.getpid()
         self._lock: int | None = None
         while self._lock is None:  # Another process's sweep can take a lock that is brand new.
@@ -41,7 +42,7 @@ class Scratch:
     def keep(self) -> None:
         """Give the directory up, so that neither `remove` nor any sweep deletes it."""
         if self._lock is not None and self._owner == os.getpid():
-            lock, self._lock = self._lock, None
+            lock, self._lock, self.kept = self._lock, None, True
             _lock_path(self.path).unlink(missing_ok=True)
             close_private(lock)
 

@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -17,6 +18,8 @@ from ebo_faults.plan import ServerMock
 from ebo_faults.transport.root import find_real
 
 _SECONDS_TO_TERMINATE = 1.0
+# Its stdin ends only if this process is killed, which a server that is still starting never sees.
+_WATCHDOG = ("/bin/sh", "-c", 'read -r line; kill -s KILL -- "-$0"')
 
 
 class RealServer:
@@ -90,9 +93,20 @@ async def real_server(mock: ServerMock) -> AsyncIterator[RealServer | None]:
             )
     except OSError as error:
         raise ServingError(f"its real server did not start: {error}") from None
-    server = RealServer(process)
+    server, watchdog = RealServer(process), None
     try:
+        with anyio.CancelScope(shield=True):
+            watchdog = await anyio.open_process(
+                [*_WATCHDOG, str(process.pid)],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
         yield server
     finally:
         with anyio.CancelScope(shield=True):
             await server.stop()
+            if watchdog:
+                with suppress(ProcessLookupError):
+                    watchdog.kill()
+                await watchdog.aclose()

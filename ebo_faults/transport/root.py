@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ebo_faults.calls import Channel
@@ -33,7 +33,11 @@ class Root:
         self.path = self._scratch.path
         self.bin_dir = self.path / "bin"
         self.relay = self.path / "mcp-relay"
-        self.bin_dir.mkdir()
+        try:
+            self.bin_dir.mkdir()
+        except OSError as error:
+            self.remove()
+            raise no_room({self.path.parent: error}) from None
 
     def install(self, plan: Plan) -> None:
         """Write whichever shims `plan` needs and does not have yet."""
@@ -78,9 +82,17 @@ def find_real(program: str, search_path: Sequence[str]) -> str | None:
     return shutil.which(program, path=os.pathsep.join(entries))
 
 
+def no_room(refusals: Mapping[Path, OSError]) -> FaultsError:
+    """The error that says why none of these directories could take the mocks."""
+    return FaultsError(
+        f"found nowhere to put the mocks; set {PARENT_VARIABLE} to a writable directory"
+        + "".join(f"\n  {parent}: {error}" for parent, error in refusals.items())
+    )
+
+
 def _make_scratch() -> Scratch:
     __tracebackhide__ = True
-    refusals = []
+    refusals = {}
     for parent in _parents():
         try:
             if os.pathsep in str(parent):
@@ -91,11 +103,8 @@ def _make_scratch() -> Scratch:
             scratch.remove()
             raise OSError("it is mounted noexec")
         except OSError as error:
-            refusals.append(f"\n  {parent}: {error}")
-    raise FaultsError(
-        f"found nowhere to put the mocks; set {PARENT_VARIABLE} to a writable directory"
-        + "".join(refusals)
-    )
+            refusals[parent] = error
+    raise no_room(refusals)
 
 
 def _parents() -> list[Path]:

@@ -62,8 +62,18 @@ while IFS= read -r _ebo_line <&7; do
       _ebo_real=${_ebo_dir:-.}/$_ebo_name
       test -f "$_ebo_real" && test -x "$_ebo_real" || continue
       test -p "$_ebo_dir/../ebo.bell" || test "$_ebo_real" -ef "$0" && continue
-      "$_ebo_real" "$@" 7<&- 8>&-
+      # The tether hears the program's pid, then a line from us. If it ends first, we were killed.
+      command exec 9<>"$_ebo_at.tether" 7<"$_ebo_at.tether" || _ebo_gone
+      (
+        exec <&7 >/dev/null 2>&1 7<&- 8>&- 9<&-
+        read -r _ebo_pid && ! read -r _ebo_line && kill "$_ebo_pid" &&
+          command -p sleep 1 && kill -9 "$_ebo_pid"
+      ) &
+      /bin/sh -c 'echo $$ >&9; exec "$0" "$@" 9>&-' "$_ebo_real" "$@" 7<&- 8>&-
       _ebo_arg=$?
+      printf '\n' >&9
+      exec 9>&-
+      wait
       printf '%s\n' "$_ebo_arg" >&8 || _ebo_gone
       exit "$_ebo_arg"
     done

@@ -12,7 +12,7 @@ instruction a line, each a letter and its argument:
     O, E  copy the slot's file to that stream   x  write a receipt, and exit with this code
     i     relay stdin into the slot's FIFO      k  write a receipt, and die by SIGKILL
     h     remember this head                    l  print the head and this, as a line; then "a"
-    r     run the real program, write its exit code as the receipt, and exit with it
+    r     run the real program on the slot's tether, and exit with its code, which is the receipt
 """
 
 import os
@@ -204,6 +204,12 @@ class Caller:
         """Have the shim copy its stdin into a new FIFO, which the caller must close."""
         fifo = Fifo(self._slot.path("stdin"), os.O_RDONLY)
         self.output(then="i")
+        return fifo
+
+    def run_real(self) -> Fifo:
+        """Have the shim run the real program. The caller must close the FIFO that ties the two."""
+        fifo = Fifo(self._slot.path("tether"), os.O_RDONLY)
+        self.output(then="r")
         return fifo
 
     async def receipt(self) -> bytes | None:

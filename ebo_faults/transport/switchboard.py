@@ -6,10 +6,11 @@ starve nobody. A shim that finds none free waits on the bell, whose only lasting
 process: when that ends, so does the wait.
 """
 
+import errno
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import anyio
@@ -43,21 +44,27 @@ class Switchboard:
         self._held = 0
         self._callers: set[Caller] = set()
         with ExitStack() as stack:
-            self._bell = stack.enter_context(closing(Fifo(root / "ebo.bell", os.O_RDWR)))
+            self._bell: Fifo | None = Fifo(root / "ebo.bell", os.O_RDWR)
+            stack.callback(self._turn_away_waiters)
             stack.callback(self._close_slots)
             self._slots.append(Slot(root, 0))
             self._portal = stack.enter_context(start_blocking_portal(name="ebo-faults"))
             _, self._tasks = self._portal.start_task(self._run)
             self._cleanup = stack.pop_all()
 
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child, in which the thread does not exist."""
+        return os.getpid() != self._owner
+
     def drain(self) -> None:
         """Return once every receipt that is written, or about to be, has been read."""
-        if os.getpid() == self._owner and threading.get_ident() != self._thread:
+        if not self.is_inherited and threading.get_ident() != self._thread:
             self._portal.call(self._drain)
 
     def close(self) -> None:
         """End every call and join the thread. In a forked child, there is nothing to end."""
-        if os.getpid() == self._owner:
+        if not self.is_inherited:
             with self._cleanup:
                 self._portal.call(self._stop)
 
@@ -118,13 +125,23 @@ class Switchboard:
                 caller.receipt_due.set()
 
     async def _add_slot(self, tasks: TaskGroup) -> None:
-        with suppress(OSError):  # Out of descriptors: callers wait for the slots there are.
+        try:
             self._slots.append(Slot(self._root, len(self._slots)))
+        except OSError as error:
+            if error.errno != errno.EMFILE:  # That is only a crowd, which can take turns.
+                self._report("the mocks have no room for another caller", error)
+                self._turn_away_waiters()
+        else:
             await self._serve(tasks, self._slots[-1])
 
     def _ring(self) -> None:
-        if not self._bell.has_data():
+        if self._bell and not self._bell.has_data():
             self._bell.write(b"\n")
+
+    def _turn_away_waiters(self) -> None:
+        bell, self._bell = self._bell, None
+        if bell:
+            bell.close()
 
     def _close_slots(self) -> None:
         for slot in self._slots:

@@ -128,7 +128,7 @@ FORKING_TEST = """
     with Faults() as faults:
         faults.command("gh").on("hang").always(hang()).on().always(ok("hi"))
         if os.fork() == 0:  # This child leaves the block, which must not close the mocks.
-            faults.calls()
+            faults.drain()
             sys.exit()
         os.wait()
         if os.fork() == 0:  # This one outlives its parent.
