@@ -10,6 +10,8 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from ebo_faults.descriptors import close_private
+from pytest_ebo.capture.inlet import Inlet
 from pytest_ebo.errors import HarnessError
 from pytest_ebo.evidence.writer import BundleWriter
 
@@ -24,9 +26,10 @@ class Child:
     """The driver's end of the conversation."""
 
     def __init__(
-        self, process: Process, bundle: BundleWriter, type_of: Callable[[Frame], str]
+        self, process: Process, stdin: Inlet, bundle: BundleWriter, type_of: Callable[[Frame], str]
     ) -> None:
         self._process = process
+        self._stdin = stdin
         self._bundle = bundle
         self._journal = bundle.journal("session")
         self._type_of = type_of
@@ -39,12 +42,10 @@ class Child:
 
     async def send(self, frame: Frame) -> None:
         """Write one frame. If the runtime is gone, the next `receive` says so."""
-        assert self._process.stdin
         raw = json.dumps(frame, separators=(",", ":"))
         async with self._sending:
             self._journal.frame(self._type_of(frame), raw, "client")
-            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
-                await self._process.stdin.send(raw.encode() + b"\n")
+            await self._stdin.send(raw.encode() + b"\n")
 
     async def receive(self) -> Frame:
         """The next well-formed frame. Raises `HarnessError` if the output ends first."""
@@ -82,10 +83,8 @@ class Child:
 
         What the runtime still writes is recorded. True if it left without a signal.
         """
-        assert self._process.stdin
         self._inbox.close()
-        with anyio.move_on_after(grace), suppress(anyio.BrokenResourceError, OSError):
-            await self._process.stdin.aclose()
+        self._stdin.close()
         for signal, send in ("SIGTERM", self._process.terminate), ("SIGKILL", self._process.kill):
             with anyio.move_on_after(grace):
                 await self._process.wait()
@@ -161,10 +160,19 @@ async def open_child(
 ) -> AsyncIterator[Child]:
     """One scope for a process and its readers. However it is left, the process is closed."""
     journal = bundle.journal("session")
-    process = await anyio.open_process(command, env=env, cwd=cwd, start_new_session=True)
+    stdin = Inlet()
+    try:
+        process = await anyio.open_process(
+            command, stdin=stdin.far_end, env=env, cwd=cwd, start_new_session=True
+        )
+    except BaseException:
+        stdin.close()
+        raise
+    finally:
+        close_private(stdin.far_end)
     assert process.stdout and process.stderr  # noqa: PT018
     journal.observe("process/started", {"pid": process.pid})
-    child = Child(process, bundle, type_of)
+    child = Child(process, stdin, bundle, type_of)
     # The readers go on through a cancellation, so that the runtime's last words are kept.
     reading = anyio.CancelScope(shield=True)
 

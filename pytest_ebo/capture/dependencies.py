@@ -3,10 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from ebo_faults import Plan
+from pytest_ebo.errors import BundleError
 from pytest_ebo.evidence.machine import LocalPaths, Machine
 from pytest_ebo.evidence.manifest import Origin, Terminal
 from pytest_ebo.evidence.run import Run
@@ -46,9 +48,13 @@ def record_plan(bundle: BundleWriter, plan: Plan) -> Callable[[LedgerRecord], No
 
 def seal_mocks_only(path: Path, origin: Origin, plan: Plan, ledger: Iterable[LedgerRecord]) -> Run:
     """The small bundle of a test that called its mocks without an agent."""
-    bundle = BundleWriter(path, origin, None, Machine.here(plan_paths(plan, path)))
-    record = record_plan(bundle, plan)
-    for entry in ledger:
-        record(entry)
-    bundle.seal(Terminal.completed())
+    machine = Machine.here(plan_paths(plan, path))
+    try:
+        with closing(BundleWriter(path, origin, None, machine)) as bundle:
+            record = record_plan(bundle, plan)
+            for entry in ledger:
+                record(entry)
+            bundle.seal(Terminal.completed())
+    except OSError as error:
+        raise BundleError(f"cannot write the bundle {path}: {error}") from None
     return Run(path)

@@ -5,8 +5,9 @@ import os
 import shutil
 import traceback
 from collections.abc import Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
+from signal import Signals
 
 import anyio
 
@@ -16,10 +17,10 @@ from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.conditions import Conditions
 from pytest_ebo.capture.dependencies import plan_paths, record_plan
 from pytest_ebo.capture.otlp import receive_otlp
-from pytest_ebo.capture.signals import deferred_signals
+from pytest_ebo.capture.signals import deferred_signals, wait_for_signals
 from pytest_ebo.capture.snapshot import Snapshot
 from pytest_ebo.capture.turn_limit import TurnLimit
-from pytest_ebo.capture.workspace import lay_out
+from pytest_ebo.capture.workspace import lay_out, preparing
 from pytest_ebo.errors import BundleError, EboError, SetupError
 from pytest_ebo.evidence.contents import CONTENTS
 from pytest_ebo.evidence.machine import LocalPaths, Machine
@@ -38,22 +39,23 @@ async def capture(
     """Run one attempt in `scratch`, and leave its bundle at `path`."""
     __tracebackhide__ = True
     request, workspace = conditions.request, scratch.path / "workspace"
-    workspace.mkdir()
+    with preparing(scratch.path):
+        workspace.mkdir()
     for files in (request.files, request.project_config):
         if files and files is not True:
             lay_out(files, workspace, leave_out=path.parent.parent.resolve())
-    try:
-        machine = Machine.here(_local_paths(conditions, faults, scratch.path, path))
-        bundle = BundleWriter(path, origin, conditions.setting(), machine)
-        bundle.watch(given_values(request.env))
+    machine = Machine.here(_local_paths(conditions, faults, scratch.path, path))
+    async with deferred_signals() as signals:
         try:
-            await _Lifecycle(conditions, faults, scratch, bundle).run()
-        finally:
-            bundle.close_journals()
-    except* OSError as errors:
-        raise BundleError(f"cannot write the bundle {path}: {next(_leaves(errors))}") from None
-    except* SetupError as errors:
-        raise next(_leaves(errors)) from None
+            with closing(BundleWriter(path, origin, conditions.setting(), machine)) as bundle:
+                bundle.watch(given_values(request.env))
+                await _Lifecycle(conditions, faults, scratch, bundle, signals).run()
+        except* OSError as errors:
+            problem = f"cannot write the bundle {path}: {next(_leaves(errors))}"
+            kept = f"; the workspace is kept at {workspace}" if scratch.kept else ""
+            raise BundleError(problem + kept) from None
+        except* SetupError as errors:
+            raise next(_leaves(errors)) from None
 
 
 def _local_paths(conditions: Conditions, faults: Faults, root: Path, bundle: Path) -> LocalPaths:
@@ -68,13 +70,20 @@ def _local_paths(conditions: Conditions, faults: Faults, root: Path, bundle: Pat
 
 class _Lifecycle:
     def __init__(
-        self, conditions: Conditions, faults: Faults, scratch: Scratch, bundle: BundleWriter
+        self,
+        conditions: Conditions,
+        faults: Faults,
+        scratch: Scratch,
+        bundle: BundleWriter,
+        signals: list[Signals],
     ) -> None:
+        self.signals = signals
         self.harness = conditions.harness
         self.faults = faults
         self.scratch = scratch
         self.bundle = bundle
-        self.attempt = Attempt(conditions, faults, scratch.path, bundle)
+        with preparing(scratch.path):
+            self.attempt = Attempt(conditions, faults, scratch.path, bundle)
         self.terminal = Terminal.interrupted("the test was cancelled")
         self.snapshot: Snapshot | None = None
         self.received: set[str] = set()
@@ -82,22 +91,24 @@ class _Lifecycle:
             bundle.secrets.add(*credential.secrets)
 
     async def run(self) -> None:
-        attempt, bundle = self.attempt, self.bundle
+        bundle = self.bundle
         record_call = record_plan(bundle, self.faults.plan)
         bundle.write("request", "request", "request.json", self._describe_request())
-        async with deferred_signals(lambda got: attempt.stop(Terminal.interrupted(got.name))):
-            try:
-                self._take_snapshot()
-                with self.faults.watch(record_call):
-                    try:
-                        await self._conduct()
-                    finally:
-                        if not await attempt.processes.end_all():
-                            bundle.gap("TEARDOWN_FAILED", "a process would not die")
-                        self.faults.drain()
-            finally:
-                with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(self._seal)
+        try:
+            self._take_snapshot()
+            with self.faults.watch(record_call):
+                try:
+                    await self._conduct()
+                finally:
+                    await self._end_processes()
+                    self.faults.drain()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(self._seal)
+
+    async def _end_processes(self) -> None:
+        if not await self.attempt.processes.end_all():
+            self.bundle.gap("TEARDOWN_FAILED", "a process would not die")
 
     def _describe_request(self) -> bytes:
         records = {kind: raw.decode() for kind, raw in self.attempt.config.sources.items()}
@@ -122,6 +133,7 @@ class _Lifecycle:
             timer = await stack.enter_async_context(anyio.create_task_group())
             stack.callback(timer.cancel_scope.cancel)
             timer.start_soon(self._stop_at_deadline)
+            timer.start_soon(self._stop_on_signal)
             await self._drive()
 
         completed = self.terminal.state == "completed"
@@ -170,6 +182,14 @@ class _Lifecycle:
         await anyio.sleep(timeout)
         self.attempt.stop(Terminal.stopped("budget", f"timed out after {timeout:g} s"))
 
+    async def _stop_on_signal(self) -> None:
+        """The first signal asks the runtime to stop in good order. The second does not ask."""
+        await wait_for_signals(self.signals, 1)
+        self.attempt.stop(Terminal.interrupted(self.signals[0].name))
+        await wait_for_signals(self.signals, 2)
+        self.attempt.driving.cancel()
+        await self._end_processes()
+
     async def _drive(self) -> None:
         attempt = self.attempt
         try:
@@ -193,7 +213,7 @@ class _Lifecycle:
         for directory in (attempt.home, attempt.temp, attempt.private):
             shutil.rmtree(directory, ignore_errors=True)
         retained = self._package_workspace()
-        bundle.close_journals()
+        bundle.close()
         bundle.seal(
             self.terminal,
             unmapped=project(bundle, self.harness.profile, self.harness.project),

@@ -49,6 +49,8 @@ class Processes:
         """Kill all that still runs. False if something would not die."""
         import fcntl  # Here, so that the package imports where there is none.
 
+        if not self._lease.exists():
+            return True
         with self._lease.open("rb") as lease, anyio.move_on_after(CLEAR_UP_SECONDS, shield=True):
             self._lease.unlink()
             while True:

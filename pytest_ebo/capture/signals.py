@@ -1,42 +1,96 @@
-"""Holding back SIGINT and SIGTERM until the bundle is sealed."""
+"""Holding back signals until the bundle is sealed.
 
+A handler runs between any two instructions of the main thread. If it raises there, as Ctrl-C and
+timeout plugins do, an event loop may swallow the exception, wrap it, or break off a clean-up. So
+for the length of an attempt a handler only takes note, and the attempt looks at the notes.
+"""
+
+import os
 import signal
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from types import FrameType
+from typing import Any
 
 import anyio
 import anyio.lowlevel
-from anyio.abc import TaskStatus
 
-HELD = (signal.SIGINT, signal.SIGTERM)
+STOPPING = ("SIGHUP", "SIGINT", "SIGTERM")
+ALARM = "SIGALRM"
+TICK = 0.05
+
+
+class _Hold:
+    """Handlers belong to the process, so attempts that overlap share one hold on them."""
+
+    def __init__(self) -> None:
+        self.holders = 0
+        self.arrived: list[signal.Signals] = []
+        self._usual: dict[int, Any] = {}
+        self._raised: BaseException | None = None
+
+    def take(self) -> None:
+        self.arrived, self._raised = [], None
+        for number in signal.Signals:
+            usual = signal.getsignal(number)
+            stopping = number.name in STOPPING and usual not in (None, signal.SIG_IGN)
+            if stopping or (number.name == ALARM and callable(usual)):
+                self._usual[number] = usual
+                signal.signal(number, self._note)
+
+    def release(self) -> None:
+        self.holders = 0
+        for number, usual in self._usual.items():
+            signal.signal(number, usual)
+        self._usual = {}
+
+    def deliver(self) -> None:
+        __tracebackhide__ = True
+        if held := [number for number in self.arrived if number.name != ALARM]:
+            signal.raise_signal(held[0])
+        if self._raised:
+            raise self._raised
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        arrival = signal.Signals(number)
+        if arrival.name == ALARM:  # It is a reason to stop only if its own handler raises.
+            try:
+                self._usual[number](number, frame)
+            except BaseException as error:
+                self._raised = self._raised or error
+            else:
+                return
+        self.arrived.append(arrival)
+
+
+_hold = _Hold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_hold.release)
 
 
 @asynccontextmanager
-async def deferred_signals(on_signal: Callable[[signal.Signals], None]) -> AsyncIterator[None]:
-    """Tell `on_signal` at once. The usual handler gets the signal when the block has ended."""
+async def deferred_signals() -> AsyncIterator[list[signal.Signals]]:
+    """Gives a list that grows as signals arrive. They take effect when the block has ended."""
+    __tracebackhide__ = True
     if threading.current_thread() is not threading.main_thread():
-        yield
+        yield []
         return
-    handlers = {number: signal.getsignal(number) for number in HELD}
-    caught: list[signal.Signals] = []
-
-    async def listen(task_status: TaskStatus[None]) -> None:
-        with anyio.open_signal_receiver(*HELD) as signals:
-            task_status.started()
-            async for number in signals:
-                caught.append(number)
-                on_signal(number)
-
+    _hold.holders += 1
     try:
-        async with anyio.create_task_group() as tasks:
-            await tasks.start(listen)
-            yield
-            tasks.cancel_scope.cancel()
+        if _hold.holders == 1:
+            _hold.take()
+        yield _hold.arrived
     finally:
-        for number, handler in handlers.items():
-            if handler is not None:
-                signal.signal(number, handler)
-        if caught:
-            signal.raise_signal(caught[0])
-            await anyio.lowlevel.checkpoint()  # An event loop's own handler only cancels.
+        _hold.holders -= 1
+        if not _hold.holders:
+            _hold.release()
+            _hold.deliver()
+            if _hold.arrived:
+                await anyio.lowlevel.checkpoint()  # An event loop's own handler only cancels.
+
+
+async def wait_for_signals(arrived: list[signal.Signals], count: int) -> None:
+    """Poll, since whatever else could wake the loop would be shared with every forked child."""
+    while len(arrived) < count:
+        await anyio.sleep(TICK)

@@ -1,5 +1,6 @@
 """Writing a bundle. It says `interrupted` from its first moment until it is sealed."""
 
+import shutil
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -26,7 +27,8 @@ def make_root(root: Path) -> None:
     """Make a home for bundles that other users cannot read and git does not see."""
     root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     root.mkdir(mode=0o700, exist_ok=True)
-    if not (ignore := root / ".gitignore").exists():
+    ignore = root / ".gitignore"
+    if not (ignore.exists() and ignore.stat().st_size):  # A full disk leaves an empty one.
         ignore.write_text("*\n")
 
 
@@ -58,7 +60,11 @@ class BundleWriter:
             started_at=time.time(),
             terminal=Terminal.interrupted("the process that wrote this bundle did not finish it"),
         )
-        self._publish()
+        try:
+            self._publish()
+        except OSError:  # Without a manifest it would be no bundle.
+            shutil.rmtree(path, ignore_errors=True)
+            raise
 
     def gap(self, code: str, detail: str) -> None:
         """Note missing evidence. A flood of one kind counts as its first few."""
@@ -113,14 +119,15 @@ class BundleWriter:
         """Add a file that is already in its place. The next manifest lists it."""
         self._artifacts[id] = artifact_at(self.path, id, kind, path)
 
-    def close_journals(self) -> None:
+    def close(self) -> None:
+        """End the journals, so that they have digests."""
         for id, journal in self._journals.items():
             closed = {"digest": journal.close(), "size": journal.size}
             self._artifacts[id] = self._artifacts[id].model_copy(update=closed)
 
     def seal(self, terminal: Terminal, **facts: object) -> None:
         """Write the capture report from `facts` and the gaps, and then the final manifest."""
-        self.close_journals()
+        self.close()
         setting = self._manifest.setting
         required = setting.profile.required if setting else ()
         report = CaptureReport.model_validate(

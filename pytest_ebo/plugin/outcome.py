@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -61,6 +61,13 @@ def pytest_runtest_makereport(
     return report
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable(report: object) -> Generator[None, Any, Any]:
+    """Undecodable output is kept as lone surrogates, and one of those would crash xdist."""
+    data = yield
+    return _encodable(data) if getattr(report, "longrepr", None) else data
+
+
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reports = (report for group in terminalreporter.stats.values() for report in group)
     bundles = sorted({path for report in reports for path in bundles_of(report)})
@@ -76,6 +83,14 @@ def bundles_of(report: object) -> list[str]:
     """The paths of the bundles that a test had made by the time of `report`."""
     properties = getattr(report, "user_properties", ())
     return [str(value) for name, value in properties if name == BUNDLE_PROPERTY]
+
+
+def _encodable(data: Any) -> Any:
+    if type(data) is str:
+        return data.encode(errors="backslashreplace").decode()
+    if type(data) is dict:
+        return {key: _encodable(value) for key, value in data.items()}
+    return type(data)(map(_encodable, data)) if type(data) in (list, tuple) else data
 
 
 def _conclude(item: pytest.Item, *, final: bool) -> list[str]:

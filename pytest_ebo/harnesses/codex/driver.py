@@ -12,15 +12,14 @@ from pytest_ebo.harnesses.codex import actions, launch
 from pytest_ebo.harnesses.codex.opening import open_thread
 from pytest_ebo.harnesses.codex.rpc import Client
 from pytest_ebo.harnesses.codex.uses import RAW_CALLS
+from pytest_ebo.model.script import Say, Think
+from pytest_ebo.model.source import ScriptSource
 
 HISTORY_PAGE = 100
 
 
 async def drive(attempt: Attempt) -> Terminal:
-    try:
-        "".join(attempt.request.prompts).encode()
-    except UnicodeError:  # Codex would drop the request, and never answer it.
-        raise SetupError("Codex takes no prompt with a lone surrogate in it") from None
+    _refuse_surrogates(attempt)
     launch.furnish_home(attempt)
     grace = attempt.request.grace
     async with attempt.spawn(launch.command(attempt), launch.environment(attempt)) as child:
@@ -36,6 +35,17 @@ async def drive(attempt: Attempt) -> Terminal:
         if not await child.close(grace):
             attempt.gap("TEARDOWN_FAILED", f"Codex still ran {grace:g} s after its input ended")
         return terminal
+
+
+def _refuse_surrogates(attempt: Attempt) -> None:
+    """Codex drops a request or a reply that holds one, without a word."""
+    source = attempt.route.source
+    steps = source.script.steps if isinstance(source, ScriptSource) else ()
+    replies = [step.text for step in steps if isinstance(step, Say | Think)]
+    try:
+        "".join([*attempt.request.prompts, *replies]).encode()
+    except UnicodeError:
+        raise SetupError("Codex takes no prompt or reply with a lone surrogate in it") from None
 
 
 class _Thread:
