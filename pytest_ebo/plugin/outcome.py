@@ -51,9 +51,9 @@ def pytest_runtest_makereport(
     bundles = (
         {path: trail.copies.get(path, str(path)) for path in trail.existing()} if trail else {}
     )
-    for copy in filter(None, bundles.values()):
-        if (BUNDLE_PROPERTY, copy) not in item.user_properties:
-            item.user_properties.append((BUNDLE_PROPERTY, copy))
+    for kept in filter(None, bundles.values()):
+        if (BUNDLE_PROPERTY, kept) not in item.user_properties:
+            item.user_properties.append((BUNDLE_PROPERTY, kept))
     report = yield
     if report.failed and call.when != "teardown":
         for path, copy in bundles.items():
