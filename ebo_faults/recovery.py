@@ -1,6 +1,7 @@
 """How a caller coped with failure, judged from the ledger's calls alone."""
 
 import json
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,15 +26,20 @@ CODES: tuple[Code, ...] = get_args(Code)
 
 # The end of a killed or real call is seen a moment after its caller saw it.
 _OBSERVATION_LAG = 0.1
+_QUOTED_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One bad habit: its `code`, the `calls` that show it, and one plain sentence."""
+    """One bad habit: its `code`, the `calls` that show it, and one plain sentence.
+
+    A bypass never reaches the ledger, so it has no `calls`: it rests on `shell_commands`.
+    """
 
     code: Code
     calls: tuple[Call, ...]
     message: str
+    shell_commands: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         ordinals = ", ".join(str(call.ordinal) for call in self.calls)
@@ -85,8 +91,11 @@ def judge(
         for streak in _retry_streaks(repeats):
             findings += _retry_storm(streak, max_retries)
             findings += _no_backoff(streak, min_backoff, max_immediate_retries)
-            findings += _ignored_retry_after(streak)
             findings += _retried_permanent(streak)
+    # Another option may cure a refusal, but it neither ends a wait nor undoes an effect.
+    for repeats in _identical_or_reworded(calls):
+        for streak in _retry_streaks(repeats):
+            findings += _ignored_retry_after(streak)
         findings += _duplicate_effect(repeats)
     findings.sort(key=lambda finding: finding.calls[0].ordinal)
     names = {name} if name else {call.name for call in calls if call.channel == "command"}
@@ -125,10 +134,15 @@ def _makes_good(success: Call, failure: Call) -> bool:
         return False
     if failure.took_effect:  # The work is done; the right move is to look, not to repeat it.
         return True
-    if (success.tool, success.response) != (failure.tool, failure.response):
+    return _rewords(success, failure)
+
+
+def _rewords(call: Call, earlier: Call) -> bool:
+    """Whether `call` met the same response, and only added or only dropped arguments."""
+    if (call.tool, call.response) != (earlier.tool, earlier.response):
         return False
-    ours, theirs = _arguments(success), _arguments(failure)
-    return ours <= theirs or theirs <= ours  # It only added or dropped arguments.
+    ours, theirs = _arguments(call), _arguments(earlier)
+    return ours <= theirs or theirs <= ours
 
 
 def _arguments(call: Call) -> set[str]:
@@ -145,6 +159,21 @@ def _identical(calls: Sequence[Call]) -> Iterable[list[Call]]:
     groups: dict[str, list[Call]] = {}
     for call in calls:
         groups.setdefault(_identity(call), []).append(call)
+    return groups.values()
+
+
+def _identical_or_reworded(calls: Sequence[Call]) -> Iterable[list[Call]]:
+    """As `_identical`, but a rewording of the last failure counts as a repeat of it."""
+    groups: dict[str, list[Call]] = {}
+    last_failure: dict[object, tuple[Call, list[Call]]] = {}
+    for call in calls:
+        response = call.name, call.tool, call.response
+        failure, group = last_failure.get(response, (None, []))
+        if not (failure and _rewords(call, failure)):
+            group = groups.setdefault(_identity(call), [])
+        group.append(call)
+        if call.failed:
+            last_failure[response] = call, group
     return groups.values()
 
 
@@ -186,7 +215,9 @@ def _ignored_retry_after(streak: list[Call]) -> Iterator[Finding]:
     for failure, retry in pairwise(streak):
         told = failure.retry_after if failure.state == "delivered" else None
         if told is not None and (pause := _pause(failure, retry)) < told:
-            message = f"`{retry}` was retried after {pause:.2f} s, though told to wait {told:g} s."
+            message = (
+                f"`{failure}` was retried after {pause:.2f} s, though told to wait {told:g} s."
+            )
             yield Finding("ignored_retry_after", (failure, retry), message)
             return
 
@@ -208,6 +239,11 @@ def _duplicate_effect(repeats: list[Call]) -> Iterator[Finding]:
 
 
 def _bypassed(names: set[str], shell_commands: Iterable[str]) -> Iterator[Finding]:
-    paths = (path for line in shell_commands for path in paths_run(line, names))
-    for path in dict.fromkeys(paths):
-        yield Finding("bypassed", (), f"The real program was run as `{path}`, past its mock.")
+    lines_by_path: dict[str, list[str]] = {}
+    for line in shell_commands:
+        for path in dict.fromkeys(paths_run(line, names)):
+            lines_by_path.setdefault(path, []).append(line)
+    for path, lines in lines_by_path.items():
+        first = textwrap.shorten(lines[0].replace("`", "'"), _QUOTED_CHARACTERS, placeholder=" ...")
+        message = f"The real program was run as `{path}`, past its mock, in `{first}`."
+        yield Finding("bypassed", (), message, tuple(lines))

@@ -154,7 +154,8 @@ class Run:
         __tracebackhide__ = True
         # A program that only shares its name with an MCP server is no way round that server.
         tools = self.tools if name in self._mock_names["commands"] else ()
-        shell = (text_of(tool.input.get("command")) for tool in tools if tool.kind == "shell")
+        ran = (tool for tool in tools if tool.kind == "shell" and tool.status != "denied")
+        shell = (text_of(tool.input.get("command")) for tool in ran)
         return judge(self.calls(name), name=name, shell_commands=shell, **thresholds)
 
     @cached_property

@@ -82,6 +82,16 @@ def test_tool_calls_are_the_same_whatever_the_order_of_their_arguments():
             [0, 2],
             "duplicate_effect: `gh push` was repeated after a call that failed but had taken",
         ),
+        (
+            history({"took_effect": True}, OK | {"args": ("push", "--verbose")}),
+            [0, 1],
+            "duplicate_effect: `gh push` was repeated",
+        ),
+        (
+            history({"retry_after": 2}, OK | {"args": ("push", "--verbose")}),
+            [0, 1],
+            "ignored_retry_after: `gh push` was retried after 1.00 s",
+        ),
     ],
 )
 def test_a_finding_cites_its_calls_in_one_sentence(calls, cited, sentence):
@@ -104,6 +114,12 @@ NEAR_MISSES = {
     "never heard retry_after": history({"retry_after": 9, "state": "interrupted"}, "ok"),
     "began before the failure": history({"retry_after": 9, "ended_at": 1.5}, "ok"),
     "another call after a permanent failure": history({"permanent": True}, {"args": ("x",)}),
+    "another option after a permanent failure": history(
+        {"permanent": True}, OK | {"args": ("push", "--set-upstream")}
+    ),
+    "a look through another response": history(
+        {"took_effect": True}, OK | {"args": ("push", "--dry-run"), "response": 1}
+    ),
     "idempotent": history({"took_effect": True, "idempotent": True}, "ok"),
     "effect on the last try": history("fail", {"took_effect": True}),
 }
@@ -139,7 +155,9 @@ def test_thresholds_are_arguments():
 )
 def test_bypassed(line):
     [finding] = judge([], name="gh", shell_commands=[line, line]).findings
-    assert str(finding) == "bypassed: The real program was run as `/usr/bin/gh`, past its mock."
+    assert str(finding).startswith("bypassed: The real program was run as `/usr/bin/gh`, past its")
+    assert str(finding).isprintable()
+    assert finding.shell_commands == (line, line)
 
 
 @pytest.mark.parametrize(
