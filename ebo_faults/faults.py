@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -30,6 +31,9 @@ StrPath = str | os.PathLike[str]
 
 # Told of each Faults as it closes. `strategies` listens, so that this need not import Hypothesis.
 ON_CLOSE: list[Callable[[Plan, Sequence[Answer]], None]] = []
+
+INNERMOST: ContextVar[Faults | None] = ContextVar("innermost", default=None)
+"""The `with Faults()` block that the running code is in."""
 
 
 class Faults:
@@ -241,10 +245,14 @@ class Faults:
             listener(self.plan, self._ledger.answers)
 
     def __enter__(self) -> Self:
-        return self.start()
+        self.start()
+        self._enclosing = INNERMOST.get()
+        INNERMOST.set(self)
+        return self
 
     def __exit__(self, exc_type: object, exc: BaseException | None, traceback: object) -> None:
         __tracebackhide__ = True
+        INNERMOST.set(self._enclosing)
         self.close()
         if exc is not None:  # A refused call is often what caused it.
             for problem in self.problems(final=False):

@@ -1,6 +1,7 @@
 """What the `agent` fixture gives."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +11,7 @@ import anyio.lowlevel
 import pytest
 
 from ebo_faults import Faults
+from ebo_faults.faults import INNERMOST
 from ebo_faults.scratch import Scratch
 from pytest_ebo.capture.conditions import settle
 from pytest_ebo.capture.config import Config, ConfigSource, load_config
@@ -31,10 +33,11 @@ class Agent:
         self.harness = harness.name
         self._adapter = harness
         self._faults = faults
+        self._enclosing = INNERMOST.get()
         self._trail = Trail.of(item)
         self._models = ModelChoice(item, harness)
         self._scratches: list[Scratch] = []
-        self._using_mocks = threading.Lock()
+        self._using: defaultdict[Faults, threading.Lock] = defaultdict(threading.Lock)
 
     def __repr__(self) -> str:
         return f"<Agent {self.harness}>"
@@ -79,14 +82,15 @@ class Agent:
         records = load_config(config, self._adapter.records)
         request = Request.of(prompt, files, {**records.options(), **options})
         route = self._models.route(script, request, records.model_id())
-        conditions = settle(self._adapter, request, records, route, self._faults.freeze())
+        faults = self._mocks()
+        conditions = settle(self._adapter, request, records, route, faults.freeze())
 
-        mock_files = (source.path for source in self._faults.plan.sources)
+        mock_files = (source.path for source in faults.plan.sources)
         self._trail.admit([*request.paths(), *records.files, *mock_files])
-        with self._sole_use_of_mocks():
+        with self._sole_use_of(faults):
             self._scratches.append(scratch := make_scratch())
             path, origin = self._trail.begin()
-            await capture(conditions, self._faults, scratch, path, origin)
+            await capture(conditions, faults, scratch, path, origin)
         run = Run(path, workspace=scratch.path / "workspace")
         self._trail.runs.append(run)
         self._models.ended(route, run)
@@ -99,10 +103,23 @@ class Agent:
         for scratch in self._scratches:
             scratch.remove()
 
+    def _mocks(self) -> Faults:
+        """Those of a `with Faults()` block around the run, as in a search; else the fixture's."""
+        __tracebackhide__ = True
+        inner = INNERMOST.get()
+        if inner is None or inner is self._enclosing:
+            return self._faults
+        if self._faults.plan.names:
+            raise SetupError(
+                "a run has one set of mocks, but there are some in the `faults` fixture and a "
+                "`with Faults()` block is open. Declare them all in one of the two."
+            )
+        return inner
+
     @contextmanager
-    def _sole_use_of_mocks(self) -> Iterator[None]:
+    def _sole_use_of(self, faults: Faults) -> Iterator[None]:
         """A call does not say who made it, so each of two bundles would claim them all."""
-        lock = self._using_mocks if self._faults.plan.names else threading.Lock()
+        lock = self._using[faults] if faults.plan.names else threading.Lock()
         if not lock.acquire(blocking=False):
             raise SetupError("another run is using these mocks; start this one when it has ended")
         try:

@@ -56,7 +56,7 @@ def pytest_runtest_makereport(
             item.user_properties.append((BUNDLE_PROPERTY, kept))
     report = yield
     if report.failed and call.when != "teardown":
-        for path, copy in bundles.items():
+        for path, copy in list(bundles.items())[-LISTED_BUNDLES:]:
             report.sections.append(("ebo timeline", _describe(path, copy or path, report)))
     return report
 

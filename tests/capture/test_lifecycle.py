@@ -5,7 +5,7 @@ import anyio
 import anyio.lowlevel
 import pytest
 
-from ebo_faults import hang, ok
+from ebo_faults import Faults, hang, ok
 from pytest_ebo import RunFailed, SetupError, mcp, native, open_bundle, say, shell
 from pytest_ebo.harnesses.local import Local
 from pytest_ebo.plugin.trail import Trail
@@ -169,3 +169,17 @@ def test_a_cancelled_arun_seals_an_interrupted_bundle(agent, faults, request):
 def test_a_command_that_is_killed_has_the_status_that_a_shell_gives_it(agent):
     run = agent.run("Go.", script=[shell("kill -9 $$"), *DONE])
     assert [(tool.status, tool.exit_code) for tool in run.tools] == [("failed", 137)]
+
+
+def test_a_run_inside_a_faults_block_uses_its_mocks(agent):
+    for answer in ("one", "two"):
+        with Faults() as inner:
+            inner.command("gh").on().sequence(ok(answer))
+            assert agent.run("Go.", script=[shell("gh > out"), *DONE]).read("out") == answer
+    assert agent.run("Go.", script=DONE).calls() == []
+
+
+def test_mocks_in_both_the_fixture_and_a_block_are_refused(agent, faults):
+    faults.command("gh").on().always(ok())
+    with Faults(), pytest.raises(SetupError, match="one set of mocks"):
+        agent.run("Go.", script=DONE)
