@@ -257,6 +257,9 @@ class Faults:
         if exc is not None:  # A refused call is often what caused it.
             for problem in self.problems(final=False):
                 exc.add_note(problem)
+            for name in self.plan.names if isinstance(exc, AssertionError) else ():
+                for finding in self.recovery(name).findings:
+                    exc.add_note(str(finding))
         elif found := self.problems():
             raise UnexpectedCalls("\n\n".join(found))
 

@@ -165,15 +165,16 @@ def _identical(calls: Sequence[Call]) -> Iterable[list[Call]]:
 def _identical_or_reworded(calls: Sequence[Call]) -> Iterable[list[Call]]:
     """As `_identical`, but a rewording of the last failure counts as a repeat of it."""
     groups: dict[str, list[Call]] = {}
-    last_failure: dict[object, tuple[Call, list[Call]]] = {}
+    originals: dict[str, str] = {}
+    last_failure: dict[object, Call] = {}
     for call in calls:
         response = call.name, call.tool, call.response
-        failure, group = last_failure.get(response, (None, []))
-        if not (failure and _rewords(call, failure)):
-            group = groups.setdefault(_identity(call), [])
-        group.append(call)
+        original = identity = _identity(call)
+        if (failure := last_failure.get(response)) and _rewords(call, failure):
+            original = originals[_identity(failure)]
+        groups.setdefault(originals.setdefault(identity, original), []).append(call)
         if call.failed:
-            last_failure[response] = call, group
+            last_failure[response] = call
     return groups.values()
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ebo_faults import Call, PlanError, fail, ok
+from ebo_faults import Call, Faults, PlanError, fail, ok
 from ebo_faults.recovery import judge
 from tests.faults.support import call
 
@@ -191,6 +191,17 @@ def test_findings_come_from_real_receipts(faults):
         ["ignored_retry_after", "duplicate_effect"],
     )
     assert faults.recovery("git").findings == []
+
+
+def test_an_assertion_that_fails_inside_a_with_block_carries_the_findings():
+    def publish_once():
+        with Faults() as faults:
+            faults.command("npm").on().sequence(fail(took_effect=True), ok())
+            call(faults, "sh", "-c", "npm || npm")
+            assert len(faults.calls()) == 1
+
+    with pytest.raises(AssertionError, match="duplicate_effect: `npm` was repeated after"):
+        publish_once()
 
 
 def test_a_success_that_head_cuts_short_is_still_a_recovery(faults):
