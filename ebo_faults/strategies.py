@@ -22,7 +22,7 @@ from ebo_faults.errors import PlanError
 from ebo_faults.ledger import Answer
 from ebo_faults.plan import Address, Plan, StepLike
 from ebo_faults.steps import Step
-from ebo_faults.sweep import STEPS, can_precede, inject
+from ebo_faults.sweep import STEPS, can_precede, inject, uncounted
 
 __all__ = ["plans", "sequences"]
 
@@ -67,7 +67,7 @@ def plans(
         raise PlanError("\n".join(found))
 
     def with_faults(drawn: list[tuple[Address, Step]]) -> Plan:
-        faulty = plan
+        faulty = uncounted(plan) if drawn else plan
         for address in dict(drawn):
             faulty = inject(faulty, address, [step for at, step in drawn if at == address])
         return faulty

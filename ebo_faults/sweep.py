@@ -98,9 +98,9 @@ class Injection:
     def plan(self) -> Plan:
         """The healthy plan with the fault in it."""
         if self._kind == "permanent":
-            response = replace(self._response, steps=(self._refuse,), then=self._refuse)
-            return with_faulty(self._healthy, self._address, response)
-        return inject(self._healthy, self._address, [self._step])
+            refusing = replace(self._response, steps=(self._refuse,), then=self._refuse)
+            return _with_faulty(uncounted(self._healthy), self._address, refusing)
+        return inject(uncounted(self._healthy, self._address.name), self._address, [self._step])
 
     def met(self, calls: Iterable[Call]) -> list[Call]:
         """Those of `calls` that the faulty response answered. The first met the fault."""
@@ -110,6 +110,13 @@ class Injection:
             for call in calls
             if (call.name, call.response) == (name, position) and self._tool_of(call) == tool
         ]
+
+    def went_on(self, calls: Sequence[Call]) -> Call | None:
+        """The first call, other than a read, to another response after the fault was met."""
+        met = self.met(calls)
+        ordinals, refused_at = {call.ordinal for call in met}, met[0].ended_at or met[0].started_at
+        later = (call for call in calls if call.started_at > refused_at and not call.idempotent)
+        return next((call for call in later if call.ordinal not in ordinals), None)
 
     def harms(self, calls: Iterable[Call], findings: Iterable[Finding]) -> dict[str, str]:
         """What the caller did wrong about this fault: a sentence for each code, worst first."""
@@ -170,13 +177,18 @@ def inject(plan: Plan, address: Address, faults: Sequence[Step]) -> Plan:
 
     steps = (*map(faulty, faults), *map(renumbered, response.steps))
     then = response.then and renumbered(response.then)
-    return with_faulty(plan, address, replace(response, steps=steps, then=then))
+    return _with_faulty(plan, address, replace(response, steps=steps, then=then))
 
 
-def with_faulty(plan: Plan, address: Address, response: Response) -> Plan:
-    """A fault need not be reached, and changes how often commands are called. Never stays never."""
-    commands = tuple(replace(c, expect_calls=None) if c.expect_calls else c for c in plan.commands)
-    return replace(plan, commands=commands).with_response(address, replace(response, optional=True))
+def uncounted(plan: Plan, name: str | None = None) -> Plan:
+    """`plan` without the `expect_calls` of one command, or of all. Never stays never."""
+    commands = (
+        replace(mock, expect_calls=None)
+        if mock.expect_calls and name in (None, mock.name)
+        else mock
+        for mock in plan.commands
+    )
+    return replace(plan, commands=tuple(commands))
 
 
 def can_precede(fault: Step, response: Response) -> bool:
@@ -209,6 +221,10 @@ def distinct(names: Iterable[str]) -> Iterator[str]:
             unique = f"{name}_{seen[name] + 1}"
         given.add(unique)
         yield unique
+
+
+def _with_faulty(plan: Plan, address: Address, response: Response) -> Plan:
+    return plan.with_response(address, replace(response, optional=True))  # It need not be reached.
 
 
 def _first(response: Response) -> StepLike | None:

@@ -15,7 +15,6 @@ from ebo_faults.plan import Address
 from ebo_faults.sweep import FaultKind, Injection, Sweep, distinct, name_from, named_responses
 from pytest_ebo.errors import EboError
 from pytest_ebo.plugin.declarations import declarations
-from pytest_ebo.plugin.live import skip
 from pytest_ebo.plugin.trail import Trail
 
 _NOT_GIVING_UP = (EboError, subprocess.TimeoutExpired, TimeoutError)
@@ -112,10 +111,11 @@ class Cell:
         self.fault = fault
         self.result: str | None = None
         """What the table shows, where that is more than whether the test passed."""
+        self.unproven: str | None = None
+        """Why a test that raises nothing is still no pass, if it is not."""
         self._grid = grid
         self._trail = trail
         self._injection: Injection | None = None
-        self._reached = False
 
     def rewrite(self, plan: Plan) -> Plan:
         """Put the fault into the plan as it freezes."""
@@ -131,8 +131,11 @@ class Cell:
         assert self._trail.faults
         if isinstance(error, PlanError):
             raise error
-        complaints = self._complaints(self._trail.faults.freeze(), error)
-        if error and not self._is_giving_up(error):
+        complaints = self._complaints(self._trail.faults.freeze())
+        excused = error is not None and self._is_excusable(error)
+        if excused and not complaints and (complaint := self._went_on()):
+            self.result, complaints, excused = "went_on", [complaint], False
+        if error and not excused:
             for complaint in complaints:
                 error.add_note(complaint)
             raise error
@@ -140,19 +143,20 @@ class Cell:
             pytest.fail("\n".join(complaints), pytrace=False)
         if error:
             self.result, self._trail.cut_short = "gave up", True
+            gist = f"{type(error).__name__}: {error}".partition("\n")[0]
+            self.unproven = f"gave up at a permanent fault, so this was waived: {gist}"
 
     def describe(self, call: pytest.CallInfo[None]) -> str:
         """What the table shows, given how a phase of the test ended."""
         if call.excinfo is None:
             return self.result or ("passed" if self.fault.kind == "healthy" else "survived")
         if call.excinfo.errisinstance(pytest.skip.Exception):
-            return self.result or "skipped"
+            return "skipped"
         if call.when != "call":
             return "error"
         return "broke" if self.result in (None, "gave up") else str(self.result)
 
-    def _complaints(self, plan: Plan, error: BaseException | None) -> list[str]:
-        __tracebackhide__ = True
+    def _complaints(self, plan: Plan) -> list[str]:
         assert self._trail.faults
         if self.fault.kind == "healthy":
             return list(self._unswept(plan))
@@ -162,12 +166,10 @@ class Cell:
         elif not (injection and injection.met(calls)):
             self.result, reason = "not reached", f"{self.fault.response} was never called"
         else:
-            self._reached = True
             harms = injection.harms(calls, self._findings(injection.met(calls)[0].name))
             self.result = next(iter(harms), None)
             return list(harms.values())
-        if error is None and not self._trail.faults.problems():
-            skip(f"{self.result}: {reason}")
+        self.unproven = f"{self.result}: {reason}"
         return []
 
     def _findings(self, name: str) -> list[Finding]:
@@ -176,10 +178,23 @@ class Cell:
         bypasses = [finding for finding in of_runs if finding.code == "bypassed"]
         return [*self._trail.faults.recovery(name).findings, *bypasses]
 
-    def _is_giving_up(self, error: BaseException) -> bool:
-        """The happy path cannot be completed under a permanent fault, so its checks are waived."""
+    def _is_excusable(self, error: BaseException) -> bool:
+        """The happy path cannot be completed past a permanent fault, so its checks must fail."""
         waived = self.fault.kind == "permanent" and not self._grid.judges_itself
-        return waived and self._reached and not isinstance(error, _NOT_GIVING_UP)
+        return waived and not self.unproven and not isinstance(error, _NOT_GIVING_UP)
+
+    def _went_on(self) -> str | None:
+        """A caller that carried on did not give up, so the test's failure stands."""
+        assert self._injection
+        assert self._trail.faults
+        calls = self._trail.faults.calls()
+        if not (later := self._injection.went_on(calls)):
+            return None
+        return (
+            f"went_on: `{later}` was called after `{self._injection.met(calls)[0]}` had failed "
+            "for good.\n  If that does no harm, mark its response idempotent, or ask for the "
+            "`ebo_fault` fixture and assert how the caller should stop."
+        )
 
     def _unswept(self, plan: Plan) -> Iterator[str]:
         """What collection got wrong about the plan, now that there is one."""

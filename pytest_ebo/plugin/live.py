@@ -79,7 +79,7 @@ def pytest_runtest_makereport(
     report = yield
     if (recording := item.stash.get(RECORDING, None)) is None:
         return report
-    if call.excinfo or not report.passed:
+    if call.excinfo or report.failed:
         recording.spoil("the test did not pass")
     if call.when == "teardown":
         del item.stash[RECORDING]

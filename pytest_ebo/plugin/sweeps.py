@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _CELL: pytest.StashKey[Cell] = pytest.StashKey()
 _POSITION = pytest.StashKey[int]()
 _NOTES = {
-    "gave up": "the test's own checks failed, as they must, but nothing was retried",
+    "gave up": "the caller stopped calling. The test's own checks failed, and were waived",
     "not reached": "that response was never called, so nothing was shown",
     "impossible": "a real dependency cannot be made to lose its reply",
 }
@@ -119,7 +119,20 @@ def pytest_runtest_makereport(
             scripted=any(run.model_source == "script" for run in Trail.of(item).runs),
             position=item.stash[_POSITION],
         )
+        if report.passed and cell.unproven:
+            _withhold_the_pass(item, report, cell.unproven, gave_up=cell.result == "gave up")
     return report
+
+
+def _withhold_the_pass(
+    item: pytest.Item, report: pytest.TestReport, reason: str, *, gave_up: bool
+) -> None:
+    """Done to the report, as an exception would skip the check of the mocks and lose a cassette."""
+    if not gave_up:
+        report.outcome = "skipped"
+        report.longrepr = str(item.path), (item.location[1] or 0) + 1, reason
+    elif not item.get_closest_marker("trials"):  # There, giving up counts towards `min_pass`.
+        report.outcome, report.wasxfail, report.longrepr = "skipped", reason, reason
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

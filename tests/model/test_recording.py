@@ -162,3 +162,24 @@ def test_trials_that_share_a_cassette_report_it_once(project, toy_provider):
     )
 
     assert project.runpytest(RECORD).stdout.str().count("ebo: recorded") == 1
+
+
+def test_a_sweep_replays_whole_with_the_faults_that_it_never_reached(project, toy_provider):
+    toy_provider(say("one"), say("one"))
+    project.makepyfile(
+        test_a="""
+        import pytest
+        from ebo_faults import ok
+
+        @pytest.mark.fault_sweep(kinds=["transient"])
+        def test_it(agent, faults):
+            faults.command("gh").on().always(ok())
+            agent.run("First")
+        """
+    )
+
+    project.runpytest(RECORD).assert_outcomes(passed=1, skipped=1)
+
+    replayed = project.runpytest()
+    replayed.assert_outcomes(passed=1, skipped=1)
+    replayed.stdout.fnmatch_lines(["SKIPPED * test_a.py:4: not reached: gh was never called"])

@@ -96,8 +96,8 @@ def test_it(faults, request):
     assert list_prs(times_out) == b"[]"
 """)
 
-    result.assert_outcomes(passed=7)
-    assert result.cells.pop("gh_pr-permanent") == ("passed", "gave up")
+    result.assert_outcomes(passed=6, xfailed=1)
+    assert result.cells.pop("gh_pr-permanent") == ("skipped", "gave up")
     assert result.cells.pop("healthy") == ("passed", "passed")
     assert set(result.cells.values()) == {("passed", "survived")}
 
@@ -105,13 +105,15 @@ def test_it(faults, request):
 @pytest.mark.parametrize(
     ("arguments", "body", "cell"),
     [
-        ("", "sh('gh a')", ("passed", "gave up")),
+        ("", "sh('gh a')", ("skipped", "gave up")),
+        ("", "sh('gh a; gh b'); assert False", ("failed", "went_on")),
+        ("", "sh('gh b; gh a || gh status; false')", ("skipped", "gave up")),
         ("", "sh('gh a || true')", ("passed", "survived")),
-        ("", "sh('gh a || true'); faults.assert_consumed()", ("passed", "gave up")),
+        ("", "sh('gh a || true'); faults.assert_consumed()", ("skipped", "gave up")),
         ("ebo_fault", "sh('gh a')", ("failed", "broke")),
         ("ebo_fault", "assert ebo_fault.kind == 'permanent'; sh('! gh a')", ("passed", "survived")),
-        ("", "sh('gh a || gh unplanned')", ("failed", "broke")),
-        ("", "sh('gh a || wipe; false')", ("failed", "broke")),
+        ("", "sh('gh a || gh unplanned')", ("failed", "went_on")),
+        ("", "sh('wipe; gh a')", ("failed", "broke")),
         ("", "sh('! gh a'); raise TimeoutError", ("failed", "broke")),
         ("", "assert False", ("failed", "not reached")),
     ],
@@ -121,10 +123,23 @@ def test_what_a_permanent_fault_excuses(sweep, arguments, body, cell):
 @pytest.mark.fault_sweep("gh_a", kinds=["permanent"])
 def test_it(faults, {arguments}):
     faults.command("gh").on("a").always(ok()).on("b").sequence(ok())
+    faults.command("gh").on("status").always(ok(), idempotent=True)
     faults.command("wipe", expect_calls=0).on().always(ok())
     {body}
 """
     assert sweep(source, "-k", "gh_a").cells == {"gh_a-permanent": cell}
+
+
+def test_a_fault_in_one_command_leaves_the_count_of_another_in_force(sweep):
+    result = sweep("""
+@pytest.mark.fault_sweep(kinds=["transient"])
+def test_it(faults):
+    faults.command("publish", expect_calls=1).on().always(ok())
+    faults.command("announce").on().always(ok())
+    sh("(publish && announce) || (publish && announce)")
+""")
+    assert result.cells["publish-transient"] == ("passed", "survived")
+    assert result.cells["announce-transient"] == ("failed", "broke")
 
 
 def test_a_stateful_fake_does_the_work_whose_reply_is_lost_and_keeps_its_numbering(sweep):
