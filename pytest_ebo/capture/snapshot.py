@@ -48,8 +48,8 @@ class Snapshot:
             deleted=tuple(path for path in self._start if path not in final),
             fingerprint=fingerprint(final),
         )
-        self._bundle.adopt("contents", "contents", CONTENTS)
         self._bundle.write("tree", "tree", TREE, outcome.to_bytes())
+        self._bundle.adopt("contents", "contents", CONTENTS)
 
     def _scan(self, *, read_rules: bool) -> dict[str, Entry]:
         tree: dict[str, Entry] = {}

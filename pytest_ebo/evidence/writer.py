@@ -106,8 +106,13 @@ class BundleWriter:
         return [id for id in self._journals if self._artifacts[id].kind == "native"]
 
     def write(self, id: str, kind: Kind, path: str, content: bytes) -> None:
-        """Add a whole file."""
-        self.place(path).write_bytes(self.secrets.scrub_bytes(content))
+        """Add a whole file, or none of it."""
+        file = self.place(path)
+        try:
+            file.write_bytes(self.secrets.scrub_bytes(content))
+        except OSError:
+            file.unlink(missing_ok=True)
+            raise
         self.adopt(id, kind, path)
 
     def place(self, path: str) -> Path:

@@ -30,6 +30,10 @@ _RETURNED_HEADERS = (
 )
 
 
+class _TooLong(Hangup):
+    """The reply has passed its limit."""
+
+
 class Relay(ModelSource):
     """Passes requests to `upstream`, and its replies back as they arrive, without the key."""
 
@@ -100,7 +104,7 @@ class Relay(ModelSource):
         try:
             async for chunk in response.aiter_bytes():
                 if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                    raise Hangup
+                    raise _TooLong
                 head, newline, tail = chunk.rpartition(b"\n")
                 if newline:
                     yield self._secrets.scrub_bytes(bytes(held) + head + newline)
@@ -121,6 +125,10 @@ class Relay(ModelSource):
                 async for piece in pieces:
                     content += piece
                     yield piece
+        except _TooLong:
+            limit = f"{MAX_REPLY_BYTES:,} bytes"
+            exchange.session.abort(f"A reply from the upstream is over the limit of {limit}.")
+            raise
         finally:
             self._settle(exchange, response, bytes(content))
 

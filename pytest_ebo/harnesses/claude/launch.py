@@ -54,6 +54,8 @@ def environment(attempt: Attempt) -> dict[str, str]:
         "PWD": str(attempt.workspace),
         # A deferred MCP tool has a schema hint appended to its errors, which no mock sent.
         "ENABLE_TOOL_SEARCH": "false",
+        # Or it would go on without a server that takes over 30 s to start.
+        "MCP_TIMEOUT": str(attempt.step_timeout_ms),
         **attempt.env,
         **_wiring(attempt),
         key: DUMMY_KEY,

@@ -14,7 +14,6 @@ from typing import Any
 
 Json = dict[str, Any]
 
-CONNECT_SECONDS = 30
 MAX_OUTPUT_BYTES = 2**20
 
 
@@ -32,7 +31,7 @@ class Server:
         self.process = subprocess.Popen(self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         client = {"name": "pytest-ebo-local", "version": "1"}
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
-        self.request("initialize", hello, CONNECT_SECONDS)
+        self.request("initialize", hello, None)
         self.send({"method": "notifications/initialized"})
 
     def call(self, tool: str, args: Json, timeout: float | None) -> Json:
@@ -93,6 +92,8 @@ def shell(command: str) -> Json:
         code = subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         output.seek(0)
         text = output.read(MAX_OUTPUT_BYTES).decode(errors="surrogateescape")
+        if (rest := output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES) > 0:
+            text += f"\n[{rest:,} more bytes were not kept]"
     code = code if code >= 0 else 128 - code  # A signal, as a shell would report it.
     return {"failed": code != 0, "exit_code": code, "output": text}
 
