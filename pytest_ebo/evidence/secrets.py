@@ -10,11 +10,17 @@ REDACTED = "[REDACTED]"
 MIN_SECRET_LENGTH = 8
 MIN_VALUE_LENGTH = 6
 
-SECRET_WORD = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie"
-    r"|(?:api|access|private|secret|signing|encryption)[_-]?key)"
+_SECRET_WORD = (
+    r"token|secret|passw(?:or)?d|passphrase|credentials?|authorization|bearer|cookie|key-data"
+    r"|(?:api|access|account|private|secret|signing|encryption|subscription)[_-]?key"
 )
-_SECRET_NAME = re.compile(rf"(?i:{SECRET_WORD})$|_(?:KEY|PAT|PASS|PWD|DSN)$")
+_ABOUT_A_SECRET = "URL|URI|ENDPOINT|FILE|PATH|DIR|NAME|ID|TYPE|ENV|LIMIT|COUNT|LENGTH|TTL|HELPER"
+SECRET_NAME = (
+    rf"(?:(?i:{_SECRET_WORD})|_(?:KEY|PAT|PASS|PWD|DSN|AUTH)"
+    rf"|(?:TOKEN|SECRET|PASSWORD|API_KEY)(?:_(?!(?:{_ABOUT_A_SECRET})\b)[A-Z0-9]++){{1,3}})"
+)
+"""How the name of a credential ends: `apiKey`, `DB_PASS`, `DB_PASSWORD_PROD`."""
+_SECRET_NAME = re.compile(f"{SECRET_NAME}$")
 
 
 def is_secret_name(name: str) -> bool:

@@ -78,6 +78,13 @@ def test_a_secret_that_is_named_once_goes_everywhere(exported):
     assert run.text == "Is it [REDACTED]?"
 
 
+def test_a_password_that_only_a_mock_saw_goes(exported):
+    call = {"type": "attempt", "ordinal": 0, "at": 0, "name": "gh", "channel": "command"}
+    step = {"response": 0, "step": 0, "kind": "ok"}
+    run = exported([{**call, "args": ["login", "-p", "k9s-l33t-pw"], **step}])
+    assert run.calls()[0].args == ("login", "-p", "[REDACTED]")
+
+
 def test_a_secret_split_between_deltas_goes(exported):
     deltas = [{"type": "output", "delta": piece} for piece in (TOKEN[:9], TOKEN[9:])]
     assert b"a1B2" not in every_byte(exported(deltas).path)

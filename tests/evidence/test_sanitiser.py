@@ -77,6 +77,14 @@ def test_private_things_are_replaced_and_the_rest_stays(clean, text, expected):
         'token = os.environ["X"]\nClient(api_key=read_key(), max_tokens=100)',
         "run task-management-service-v2 with GH_TOKEN=$TOKEN",
         "https://example.com/home/page, ./tmp/x, src/tmp and http://localhost:8080/a@b",
+        "token = tokens[0]\nClient(token=token, api_key=self.api_key, password=None)",
+        'input("Password: ") or fail("bad token: " + name + " here")',
+        "class Login:\n    token: str\n    password: SecretStr\n    secret: Optional[str]",
+        "permissions:\n  id-token: write\nenv:\n  GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}",
+        'curl -H "Authorization: Bearer $TOKEN"\nerror: authorization: permission denied',
+        "  --token string   Use --token to log in\nkubectl get secret db-login-v2",
+        '["auth", "status"]',
+        "commit 3f786850e387550fdab836ed7e6dc881de23001b\nssh://git@github.com:22/a/b.git",
         "CC=gcc\nCFLAGS=-O2\nLIBS=-lm\n",
         '{\n    "id": "TICKET-12345",\n    "tokens": 5\n}\n',
         "[" * 5000,
@@ -86,6 +94,37 @@ def test_private_things_are_replaced_and_the_rest_stays(clean, text, expected):
 )
 def test_ordinary_text_stays_as_it_is(clean, text):
     assert clean.text(text) == text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "> X-Api-Key: PLAIN\r\n> Accept: */*",
+        "> X-Auth: RANDOM",
+        "> Ocp-Apim-Subscription-Key: RANDOM",
+        "Authorization: AWS4-HMAC-SHA256 Signature=RANDOM",
+        "origin https://RANDOMRANDOM@github.com/acme/shop.git (fetch)",
+        "https://blob.example/c?sv=2&sig=RANDOM&x=1 https://maps.example/?key=RANDOM&q=x",
+        "https://discord.com/api/webhooks/123/RANDOMRANDOM",
+        "SECRET_KEY_BASE=PLAIN\nGITHUB_TOKEN_2=PLAIN\nDB_PASSWORD_PROD=PLAIN\nTOKEN_URL=/t",
+        "DB_PASSWORD=$2&PLAIN;(PLAIN)\nNEXT=1",
+        "user:\n  client-key-data: RANDOM\n  token: PLAIN\n  tls.key: LS0tLS1CRUdJTiPLAIN",
+        "-  password: PLAIN\n+  password: PLAIN # rotated",
+        "    12→  password: PLAIN\nconfig.yml:4:  password: PLAIN",
+        "password: PLAIN PLAIN PLAIN\nsecret: |\n  PLAIN\n  PLAIN\nnext: 1",
+        "- name: DB_PASSWORD\n  value: PLAIN",
+        '{"auths": {"ghcr.io": {"auth": "PLAIN"}}, "headers": [["X-Api-Key", "PLAIN"]]}',
+        "_auth=RANDOM\nmachine example.com login bob password RANDOM",
+        "mysql -u root -pPLAIN app; docker login -u bob -p PLAIN; sshpass -p PLAIN ssh x",
+        "aws configure set aws_secret_access_key RANDOM; gh secret set A_TOKEN --body RANDOM",
+        "<password>PLAIN</password> AccountKey=PLAIN;Pwd=RANDOM; WITH PASSWORD 'RANDOM'",
+        'api_key: str = "PLAIN"\nos.environ["A_TOKEN"] = "PLAIN"\nDB_PASS           = "PLAIN"',
+    ],
+)
+def test_a_credential_goes_from_the_files_and_commands_that_hold_one(clean, template):
+    cleaned = clean.text(template.replace("PLAIN", "zqzq").replace("RANDOM", "zqzq4Kp9zqzq"))
+    assert "zqzq" not in cleaned
+    assert cleaned[:5] == template[:5]
 
 
 @pytest.mark.parametrize("name", ["root", "runner"])

@@ -4,7 +4,7 @@ import bisect
 import re
 from collections.abc import Collection, Iterator
 
-from pytest_ebo.evidence.secrets import SECRET_WORD, is_secret_name
+from pytest_ebo.evidence.secrets import SECRET_NAME, is_secret_name
 from pytest_ebo.evidence.sharing.spans import WORD_START, Literals, Rule, Rules, Span
 
 _KEY = r"[A-Za-z0-9_-]"
@@ -15,34 +15,92 @@ FORMATS = (
     Rule(rf"{WORD_START}(?:npm_|hf_|key_|crsr_)[A-Za-z0-9]{{32,}}", "npm_", "hf_", "key_", "crsr_"),
     Rule(r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}", "k_live_", "k_test_"),
     Rule(r"xox[a-z]-[A-Za-z0-9-]{10,}|hooks\.slack\.com/services/[\w/]+", "xox", "hooks.slack"),
+    Rule(rf"/api/webhooks/\d+/({_KEY}{{20,}})", "/api/webhooks/"),
     Rule(r"A[KS]IA[A-Z0-9]{16}", "akia", "asia"),
     Rule(rf"{WORD_START}eyJ{_KEY}{{8,4096}}\.eyJ{_KEY}{{8,}}\.{_KEY}*", ".eyj"),
     Rule(r"(?s)-----BEGIN[A-Z ]* PRIVATE KEY.*?(?:-----END[A-Z ]*-----|\Z)", "private key"),
+    Rule(r"LS0tLS1CRUdJTi[\w+/=]+", "ls0tls1crudjti"),  # PEM in base64, as Kubernetes keeps it.
 )
 """What is a credential wherever it stands."""
 
-_HINTS = "token", "secret", "passw", "passphrase", "credential", "key", "_pat", "_pass", "_pwd"
-_NAME = rf"(?:(?i:{SECRET_WORD})|_(?:KEY|PAT|PASS|PWD|DSN))"
+_HINTS = (
+    "token", "secret", "passw", "passphrase", "credential", "key", "authorization", "bearer",
+    "_pat", "_pass", "_pwd", "_dsn", "_auth",
+)  # fmt: skip
+
+# What stands between a name and its value, in code, JSON, YAML or a shell.
+_IS = r"""\\*["']?\]?(?:: ?(?i:str|string))?[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}"""
+
+# The shapes of a value. Each has the value as its last group.
 _QUOTED = r"""(?:"((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|\\++"((?:(?!\\++").)++))"""
 _BARE = r"""(?![$<{*=|(\[])([^\s"'`&;,\\()]++)(?!\()"""
-_NO_WORD = r"(?=[^\s,;]{0,200}?\d|[\w+/-]{16})"
+_RANDOM = r"""\\*["']?(?=[\w+/%.~-]{0,200}?\d)(?=\d{0,200}[A-Za-z])([\w+/%.~=-]{8,}+)(?![(\[])"""
+
+# What tells a value from the prose and code that follow the same names.
+_NO_WORD = r"(?![a-z_.]{1,80}+\[)(?=[^\s,;]{0,200}?\d|[\w+/-]{16})"
+_NO_KEYWORD = (
+    r"(?!(?:None|null|nil|undefined|[Tt]rue|[Ff]alse|str|string|bytes|int|bool|read|write"
+    r"|required|optional|to|is|or|and|flag|option|String|(?:[A-Z]\w*)?(?:Str|Token|Key))(?![^\s,;)]))"
+)
+_NO_REFERENCE = r"""(?!\$[{(A-Za-z_]|[<{*|>(\["']|[A-Z]\w*+\[)"""
+_NO_CLOSING_QUOTE = r"""(?!["'](?:\)(?![^\s.,:;)])|, | \+ ))"""
+
+# A line's start may have the marks of a diff, a list, `curl -v`, `grep -n` or a numbered listing.
+_LINE = r"(?m)^(?:[^\s:]{1,200}+:\d++:)?[ \t\d→<>+#-]{0,80}+[\w.-]{0,80}?"
+_LINE_END = r"(?= +#|[ \r]*+$)"
+
+_AFTER_A_NAME = "|".join(
+    (
+        rf"(?<=[A-Z\d])={_NO_REFERENCE}{_NO_KEYWORD}([^\s\"'\\]++){_LINE_END}",  # A .env file.
+        r": *[|>][-+]?\r?\n(?P<indent> +)(.+(?:\n(?P=indent).*)*+)",  # A block of YAML.
+        rf"\"?\r?\n[ +-]+value: +(?:{_QUOTED}|{_BARE})",  # A container's variable.
+        rf"{_IS}(?:{_NO_CLOSING_QUOTE}{_QUOTED}|{_NO_WORD}{_BARE})",
+        rf"=(?!(?:[\w.]{{0,80}}[._])?(?P=name)[,)]){_NO_KEYWORD}{_BARE}",  # Not `f(token=token)`.
+        r">([^<>\s]++)</",
+    )
+)
 _IN_CONTEXT = (
+    Rule(rf"(?m)(?P<name>{SECRET_NAME})(?:{_AFTER_A_NAME})", *_HINTS),
     Rule(
-        rf"""{_NAME}\\*["']? {{0,9}}(?::=|=>|[:=]) {{0,9}}(?:{_QUOTED}|{_NO_WORD}{_BARE})""",
-        *_HINTS, "_dsn",
+        rf"{_LINE}{SECRET_NAME}: +{_NO_REFERENCE}{_NO_KEYWORD}(\S++)(?<![,;({{*]){_LINE_END}",
+        *(f"{hint}{end}" for hint in _HINTS for end in (":", "d:", "ord:", "s:")),
     ),
-    Rule(rf"{_NAME}={_BARE}", *_HINTS, "_dsn"),
-    Rule(rf"(?m)^[ \w-]{{0,80}}(?i:passw(?:or)?d|passphrase|secret): +{_BARE}\r?$", *_HINTS),
-    Rule(rf"--[\w-]{{0,40}}{_NAME} +(?:{_QUOTED}|(?!-){_BARE})", *_HINTS),
-    Rule(rf"""(?i)authorization\\*["']?[:=] *\\*["']?(?:\w+ )?{_BARE}""", "authorization"),
+    Rule(
+        rf"(?m)^[ \w-]{{0,80}}(?i:passw(?:or)?d|passphrase|secret): +"
+        rf"{_NO_REFERENCE}{_NO_KEYWORD}{_BARE}\r?$"
+        rf"|^[ +-]*+\w{{0,80}}pass(?:word|phrase): +{_NO_KEYWORD}([a-z]++(?: [a-z]++)++)\r?$",
+        "password:", "passwd:", "passphrase:", "secret:",
+    ),
+    Rule(rf"--\b[\w-]{{0,40}}{SECRET_NAME} +(?:{_QUOTED}|(?!-){_NO_KEYWORD}{_BARE})", "--"),
+    Rule(
+        rf"(?:(?i:password|identified by)|_(?i:token|secret|(?:api|access)_key)) +(?:--body +)?"
+        rf"{_RANDOM}",
+        "password ", "identified by", "_token ", "_secret ", "_key ",
+    ),
+    # These names are as often innocent, so the value must look the part.
+    Rule(
+        rf"(?i)(?<![a-z])(?:auth|sig|signature|pass|pwd|secrets|(?<=[?&])key){_IS}\[?{_RANDOM}",
+        "auth", "sig", "pass", "pwd", "secrets", "key=",
+    ),
+    Rule(
+        rf"""(?i)authorization{_IS}\\*["']?"""
+        rf"(?:(?:basic|bearer|token) |(?:[\w-]++ )?{_NO_WORD}){_BARE}",
+        "authorization",
+    ),
     Rule(r"(?i)bearer +(?=\S{0,200}?\d)([\w.~+/=-]{8,})", "bearer"),
     Rule(r"""(?i)cookie: *([^\s"'=]{1,100}=[^\r\n"']+)""", "cookie"),
-    Rule(r"://([^\s/:@\"']{0,200}:[^\s/\"']{1,500})@", "://"),
+    Rule(r"://([^\s/:@\"']{0,200}:[^\s/\"']{1,500}|[\w-]{20,500})@", "://"),
     Rule(r""" (?:-u|--user)[ =]["']?[^\s:"']{1,200}:(?!\d+\s)([^\s"']+)""", "curl"),
+    Rule(
+        rf"(?:mysql[^\n|;&]{{0,200}}? -p|(?:sshpass| login(?: [^\n|;&]{{1,200}}?)?) -p +)"
+        rf"(?:{_QUOTED}|{_BARE})",
+        "mysql", "sshpass", " login",
+    ),
 )  # fmt: skip
 
 CREDENTIALS = (*FORMATS, *_IN_CONTEXT)
 
+_OPTION_OR_HEADER = re.compile(r"(?i)(?:--|x-)[\w-]+|(?:proxy-)?authorization")
 _LISTED = re.compile(r"(?m)^(?:declare -x |export )?([A-Za-z_]\w*+)=(.*)\n?")
 
 
@@ -65,9 +123,11 @@ class Stubs:
                     yield Span(start, rest.end())
 
 
-def is_secret_option(argument: object) -> bool:
-    """Whether the argument after this one is a credential."""
-    return isinstance(argument, str) and argument.startswith("--") and is_secret_name(argument)
+def announces_secret(item: object) -> bool:
+    """Whether the next item of a list is a credential: after an option, or a header's name."""
+    return (
+        isinstance(item, str) and bool(_OPTION_OR_HEADER.fullmatch(item)) and is_secret_name(item)
+    )
 
 
 class Variables:

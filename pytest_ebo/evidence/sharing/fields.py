@@ -10,7 +10,7 @@ from pytest_ebo.evidence.secrets import is_secret_name
 
 _ACCOUNT = re.compile(
     r"(?i)(?:e_?mail|(?:account|organization|installation|machine)[._]?(?:uu)?id)$"
-    r"|^(?:user\.(?:id|name)|host\.?name)$"
+    r"|^(?:user\.(?:id|name)|host\.?name|auth|secrets)$"
 )
 _OPENS_JSON = re.compile(r'\s*[{\["]')
 

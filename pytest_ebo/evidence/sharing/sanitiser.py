@@ -9,7 +9,7 @@ from typing import Any
 from pytest_ebo.evidence.encoding import digest, json_line
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH, REDACTED, spellings
-from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, Stubs, Variables, is_secret_option
+from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, Stubs, Variables, announces_secret
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field
 from pytest_ebo.evidence.sharing.places import place_rules
 from pytest_ebo.evidence.sharing.reasoning import THINK_STEP, Copies, is_fragment
@@ -66,7 +66,7 @@ class Sanitiser:
             return REDACTED if unread and any(self._excerpts.find(value)) else self.string(value)
         if isinstance(value, list):
             return [
-                REDACTED if is_secret_option(before) else self.data(item, unread=unread)
+                REDACTED if announces_secret(before) else self.data(item, unread=unread)
                 for before, item in zip([None, *value], value, strict=False)
             ]
         return self._object(value, unread) if isinstance(value, dict) else value

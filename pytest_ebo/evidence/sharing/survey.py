@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -20,7 +21,7 @@ from pytest_ebo.evidence.secrets import (
     is_plain_word,
     is_secret_name,
 )
-from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, is_secret_option
+from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, announces_secret
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field, strings
 from pytest_ebo.evidence.sharing.reasoning import (
     API_FORMS,
@@ -81,6 +82,9 @@ class Survey:
         for event in run.stream_events():
             self._note_ids([event.session, event.operation])
         self._read([run.reason, run.report.effective], is_native=True, streamed=False)
+        for call in (record.payload for record in run.records("calls")):
+            if call.get("channel") == "command":  # `-p` means a password only to some commands.
+                self._read_text(shlex.join([call["name"], *call["args"]]))
         for artifact in run.manifest.artifacts:
             if artifact.kind in JOURNALS:
                 for record in run.records(artifact.id):
@@ -100,7 +104,7 @@ class Survey:
             elif isinstance(value, list):
                 pending += value
                 for option, argument in itertools.pairwise(value):
-                    if is_secret_option(option):
+                    if announces_secret(option):
                         self._note_secrets(argument)
             elif isinstance(value, dict):
                 streamed = streamed or is_fragment(value.get("type"))
