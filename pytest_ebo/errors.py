@@ -64,3 +64,7 @@ class RunFailed(EboError, AssertionError):
     def __init__(self, message: str, run: Run) -> None:
         super().__init__(message)
         self.run = run
+
+
+class CassetteMismatch(RunFailed):
+    """A replay was not the conversation that was recorded."""

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,9 +15,9 @@ from ebo_faults.source import SourceError
 from pytest_ebo.capture.harness import Harness
 from pytest_ebo.capture.request import Request, StrPath
 from pytest_ebo.capture.route import Route
-from pytest_ebo.capture.skills import read_skill
+from pytest_ebo.capture.skills import Skill, read_skill
 from pytest_ebo.errors import SetupError
-from pytest_ebo.evidence.secrets import ambient_secrets
+from pytest_ebo.evidence.secrets import named_secrets
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.cassette import file
 from pytest_ebo.model.cassette.masks import Masks
@@ -28,6 +28,9 @@ from pytest_ebo.plugin.gates import Gate
 from pytest_ebo.plugin.live import RECORDING
 
 MAX_NAME_LENGTH = 120
+
+_USUAL_SKILL_PARTS = ("SKILL.md", "assets", "references", "scripts")
+_BY_PRODUCTS = re.compile(r"\..*|__pycache__|node_modules")
 
 
 def cassette_path(item: pytest.Item, harness: str) -> Path:
@@ -90,7 +93,7 @@ class Cassette:
         self, upstream: Upstream, budget: Budget, model: str, request: Request
     ) -> Recorder:
         """A source for the next run, which records it."""
-        take = file.Take(model, _digests(request.skills))
+        take = file.Take(model, self._digests(request.skills))
         recorder = Recorder(upstream, budget, take, partial(self._masks, request))
         self.recording.recorders.append(recorder)
         return recorder
@@ -105,7 +108,7 @@ class Cassette:
             )
         take = self._takes[number - 1]
         remedy = f"If the change is intended, record it again with: {self._command(take.model)}"
-        skills, masks = _digests(request.skills), partial(self._masks, request)
+        skills, masks = self._digests(request.skills), partial(self._masks, request)
         return Route(Player(take, skills, masks, self._name, remedy), take.model)
 
     @cached_property
@@ -131,6 +134,22 @@ class Cassette:
         volatile = [*self._harness.volatile, *config.getini("ebo_cassette_ignore")]
         return Masks(paths, volatile, _secrets(request.env))
 
+    def _digests(self, skills: Iterable[StrPath]) -> dict[str, str]:
+        """Of each skill's files, as `skill/path`. A checkout's line endings make no difference."""
+        return {
+            f"{skill.name}/{path.relative_to(skill.directory).as_posix()}": _digest(
+                path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+            )[:16]
+            for skill in map(read_skill, skills)
+            for path in self._skill_files(skill)
+        }
+
+    def _skill_files(self, skill: Skill) -> Iterator[Path]:
+        """A skill that holds its own tests also holds their cassettes and output: not those."""
+        if self._item.path.resolve().is_relative_to(skill.directory.resolve()):
+            return _files(skill.directory / part for part in _USUAL_SKILL_PARTS)
+        return _files(skill.directory.iterdir())
+
     def _command(self, model: str = "MODEL") -> str:
         gate = Gate(self._harness.name)
         module = os.path.relpath(self._item.path, self._item.config.invocation_params.dir)
@@ -144,14 +163,15 @@ class Cassette:
 def _secrets(given: Mapping[str, str]) -> dict[str, str]:
     """The credentials among a run's variables and our own, which a `real()` step may print."""
     variables = {**given, **os.environ, **given}  # The run's own come first, and win.
-    return {name: text for name, text in variables.items() if any(ambient_secrets({name: text}))}
+    return {name: text for name, text in variables.items() if any(named_secrets({name: text}))}
 
 
-def _digests(skills: Iterable[StrPath]) -> dict[str, str]:
-    return {
-        skill.name: _digest((skill.directory / "SKILL.md").read_text(encoding="utf-8-sig"))[:16]
-        for skill in map(read_skill, skills)
-    }
+def _files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in sorted(path for path in paths if not _BY_PRODUCTS.fullmatch(path.name)):
+        if path.is_dir():
+            yield from _files(path.iterdir())
+        elif path.is_file():
+            yield path
 
 
 def _digest(text: str) -> str:

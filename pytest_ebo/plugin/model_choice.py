@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_ebo.capture.route import Route
-from pytest_ebo.errors import SetupError
+from pytest_ebo.errors import CassetteMismatch, SetupError
 from pytest_ebo.model.source import ScriptSource
 from pytest_ebo.plugin.live import is_live, open_gate, skip
 from pytest_ebo.plugin.token_cap import budget_of
@@ -56,7 +56,10 @@ class ModelChoice:
         return self._cassette.replay(self._runs, request)
 
     def ended(self, route: Route, run: Run) -> None:
-        """Take note of a sealed run."""
+        """Take note of a sealed run. A replay that strayed fails the test, whatever its `check`."""
+        __tracebackhide__ = True
+        if route.source and route.source.kind == "cassette" and route.source.failure:
+            raise CassetteMismatch(route.source.failure, run)
         if route.source is None:
             tokens = run.usage.tokens
             # Work that cannot be counted must not be a way round the cap.

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 from _pytest.junitxml import xml_key
 
-from pytest_ebo.errors import EboError, RunFailed
+from pytest_ebo.errors import CassetteMismatch, EboError, RunFailed
 from pytest_ebo.plugin.tally import Outcome, Tally, Trial, trial_of, without_trial
 from pytest_ebo.plugin.trail import TRAIL
 
@@ -143,7 +143,7 @@ class Referee:
     def _crashed(self, report: pytest.TestReport) -> Trial | None:
         """xdist itself writes the report of a trial whose worker died."""
         if trial := self._running.get(report.nodeid):
-            trial = {**trial, "outcome": "infrastructure", "reason": report.longreprtext}
+            trial = {**trial, "outcome": "infrastructure", "reason": str(report.longrepr)}
             vars(report)["ebo_trial"] = trial
         return trial
 
@@ -206,9 +206,9 @@ def _judge(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRe
         outcome = "failed"
     elif isinstance(report.longrepr, str) and report.longrepr.startswith(_STRICT_XPASS):
         outcome, trial["xfail"], trial["strict"] = "passed", "", True
-    if outcome != "skipped" and call.when == "call":
-        trial["reason"] = _broken_run(item)
     error = call.excinfo and call.excinfo.value
+    if outcome != "skipped" and call.when == "call" and not isinstance(error, CassetteMismatch):
+        trial["reason"] = _broken_run(item)
     unprepared = isinstance(error, EboError) and not isinstance(error, RunFailed)
     if trial["reason"] or (report.failed and (call.when != "call" or unprepared)):
         outcome = "infrastructure"

@@ -137,9 +137,9 @@ def test_a_difference_deep_in_a_long_line_is_shown():
 
 
 def test_a_changed_skill_is_drift_even_if_the_model_never_read_it():
-    source = player(take_of([ASK], skills={"release": "1"}), skills={"release": "2"})
+    source = player(take_of([ASK], skills={"a/SKILL.md": "1"}), skills={"a/SKILL.md": "2"})
 
-    assert "The skill release is not as it was recorded" in problems(source, [ASK])
+    assert "The skill file a/SKILL.md is not as recorded" in problems(source, [ASK])
 
 
 def test_subagents_may_ask_in_any_order():

@@ -183,3 +183,55 @@ def test_a_sweep_replays_whole_with_the_faults_that_it_never_reached(project, to
     replayed = project.runpytest()
     replayed.assert_outcomes(passed=1, skipped=1)
     replayed.stdout.fnmatch_lines(["SKIPPED * test_a.py:4: not reached: gh was never called"])
+
+
+def test_a_password_in_a_url_or_a_header_is_not_stored_but_a_setting_is(project, toy_provider):
+    toy_provider(lambda request: say(request["input"]))
+    prompt = "postgres://me:s3cretpw@db/x, Authorization: Bearer 0a1b2c3d4e5f, token=optional"
+    project.makepyfile(
+        test_a=f"def test_it(agent): assert agent.run({prompt!r}).text == {prompt!r}"
+    )
+
+    project.runpytest(RECORD).assert_outcomes(passed=1)
+    project.runpytest().assert_outcomes(passed=1)
+
+    stored = (project.path / "cassettes/test_a/test_it.toy.yaml").read_text()
+    assert not re.search("s3cretpw|0a1b2c3d4e5f", stored)
+    assert "token=optional" in stored
+
+
+def test_drift_fails_an_unchecked_run_and_is_no_fault_of_the_infrastructure(project, cassette):
+    project.makepyfile(
+        test_a="""
+        import pytest
+
+        @pytest.mark.trials(2)
+        def test_it(agent):
+            agent.run("Another prompt", check=False)
+        """
+    )
+
+    result = project.runpytest()
+
+    assert result.parseoutcomes() == {"failed": 1}
+    result.stdout.fnmatch_lines(["trial1 failed: *first differs in a prompt*"])
+
+
+@pytest.mark.parametrize("directory", ["skill", "."], ids=["beside-the-tests", "around-the-tests"])
+def test_a_skills_other_files_are_compared_but_not_its_by_products(
+    project, toy_provider, directory
+):
+    toy_provider(say("one"))
+    skill = project.path / directory
+    (skill / "scripts/__pycache__").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: release\n---\n")
+    (skill / "scripts/tag.sh").write_bytes(b"git tag\n")
+    project.makepyfile(test_a=f"def test_it(agent): agent.run('Go', skills=[{directory!r}])")
+    project.runpytest(RECORD).assert_outcomes(passed=1)
+
+    (skill / "scripts/__pycache__/new.pyc").write_bytes(b"")
+    (skill / "scripts/tag.sh").write_bytes(b"git tag\r\n")
+    project.runpytest().assert_outcomes(passed=1)
+
+    (skill / "scripts/tag.sh").write_bytes(b"git tag -f\n")
+    project.runpytest().stdout.fnmatch_lines(["*skill file release/scripts/tag.sh is not as rec*"])

@@ -178,7 +178,12 @@ def test_trials_spread_over_workers_and_outlast_the_death_of_one(pytester):
     numbers, workers = zip(*map(str.split, ran(pytester)), strict=True)
     assert sorted(numbers) == list("123456")
     assert len(set(workers)) > 1
-    result.stdout.fnmatch_lines(["passed *: 4 of 6 *pass rate 80% *; 1 lost to infrastructure"])
+    result.stdout.fnmatch_lines(
+        [
+            "passed *: 4 of 6 *pass rate 80% *; 1 lost to infrastructure",
+            "  trial6 infrastructure: worker * crashed *",
+        ]
+    )
 
 
 def test_x_stops_the_workers_at_a_failed_verdict(pytester):

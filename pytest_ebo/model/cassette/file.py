@@ -44,7 +44,7 @@ class Recorded:
 
 @dataclass
 class Take:
-    """The exchanges of one `agent.run`, and the digests of the skills that it had."""
+    """The exchanges of one `agent.run`, and the digests of its skills' files."""
 
     model: str
     skills: dict[str, str]

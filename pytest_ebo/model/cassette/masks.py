@@ -22,14 +22,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH
-from pytest_ebo.evidence.sharing.credentials import FORMATS
+from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, FORMATS
 from pytest_ebo.evidence.sharing.spans import Rules, Span, replace
 from pytest_ebo.model.wire.base import OWN_TURN, Json, Wire, without
 
 INSTRUCTION_ROLES = ("system", "developer")
 IGNORED = "{{ebo:ignored}}"
 
-_CREDENTIALS = Rules(*FORMATS)
+_FORMATS = Rules(*FORMATS)
+_IN_CONTEXT = Rules(*(rule for rule in CREDENTIALS if rule not in FORMATS))
 _MARK = re.compile(r"\{\{ebo:[^{}]+\}\}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -84,6 +85,12 @@ def _whole(value: str) -> str:
     return re.escape(value) if len(value) >= MIN_SECRET_LENGTH else rf"\b{re.escape(value)}\b"
 
 
+def _is_opaque(value: str) -> bool:
+    """A masked value is not compared, so a word, number or path after `token:` must stay."""
+    mixed = re.search(r"\d", value) and re.search("[A-Za-z]", value)
+    return bool(mixed) and len(value) >= MIN_SECRET_LENGTH and not value.startswith("/")
+
+
 class Masks:
     """The masks of one attempt. `secrets` are credentials, by the name of their variable."""
 
@@ -129,7 +136,8 @@ class Masks:
         return self._private.hide(_SURROGATE.sub("\ufffd", text))  # YAML holds no half character.
 
     def _hide_credentials(self, text: str) -> str:
-        found = sorted(_CREDENTIALS.find(text))
+        named = (span for span in _IN_CONTEXT.find(text) if _is_opaque(text[span.start : span.end]))
+        found = sorted([*_FORMATS.find(text), *named])
         marks = (Span(a, b, self._private.number("secret", text[a:b])) for a, b, _ in found)
         return replace(text, marks)
 

@@ -55,11 +55,11 @@ class Player(ModelSource):
         raise NoAnswer(self._complain(self._mismatch(exchange, sent)))
 
     def left_over(self) -> list[str]:
-        if self._unused:
-            return [self._complain(f"{len(self._unused)} of {self._total} replies were not used.")]
-        if self._changed_skills:
-            return [self._complain("it was recorded with other skills.")]
-        return []
+        if unused := len(self._unused):
+            self.failure = self._complain(f"{unused} of {self._total} replies were not used.")
+        elif self._changed_skills:
+            self.failure = self._complain("it was recorded with other skills.")
+        return [self.failure] if self.failure else []
 
     def _mismatch(self, exchange: Exchange, sent: list[Sent]) -> str:
         if not self._unused:
@@ -71,7 +71,7 @@ class Player(ModelSource):
         return f"exchange {number} {_difference(recorded.sent, sent)}"
 
     def _complain(self, problem: str) -> str:
-        changed = [f"The skill {name} is not as it was recorded." for name in self._changed_skills]
+        changed = [f"The skill file {name} is not as recorded." for name in self._changed_skills]
         return "\n".join(
             [f"The run does not match {self._name}: {problem}", *changed, self._remedy]
         )
