@@ -96,9 +96,16 @@ def read_journal(
 class Journal:
     """Appends records from any thread. A failed write is reported once and ends the journal."""
 
-    def __init__(self, path: Path, secrets: Secrets, on_failure: Callable[[OSError], None]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        secrets: Secrets,
+        before_first: Callable[[], None],
+        on_failure: Callable[[OSError], None],
+    ) -> None:
         self._file = path.open("xb", buffering=0)
         self._secrets = secrets
+        self._before_first = before_first
         self._on_failure = on_failure
         self._lock = threading.Lock()
         self._hash = hashlib.sha256()
@@ -130,6 +137,8 @@ class Journal:
             line = json_line({"sequence": self.lines + 1, "at": time.time(), **entry})
             line = self._secrets.scrub_bytes(line)
             try:
+                if not self.lines:
+                    self._before_first()
                 rest = memoryview(line)
                 while rest:
                     rest = rest[self._file.write(rest) :]

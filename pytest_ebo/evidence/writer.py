@@ -52,6 +52,7 @@ class BundleWriter:
         self.gaps: list[Gap] = []
         self._artifacts: dict[str, Artifact] = {}
         self._journals: dict[str, Journal] = {}
+        self._has_begun = False
         self._machine = machine
         self._publishing = threading.Lock()
         self._manifest = Manifest(
@@ -92,9 +93,10 @@ class BundleWriter:
             def failed(error: OSError) -> None:
                 self.gap("EVIDENCE_WRITE_FAILED", f"cannot write {path}: {error.strerror}")
 
-            self._journals[id] = Journal(self.path / path, self.secrets, failed)
+            self._journals[id] = Journal(self.path / path, self.secrets, self._begin, failed)
             self._artifacts[id] = Artifact(id=id, kind=kind, path=path)
-            self._publish()
+            if self._has_begun:
+                self._publish()
         return self._journals[id]
 
     def records(self, id: str) -> Iterator[Record]:
@@ -144,6 +146,12 @@ class BundleWriter:
             update={"terminal": terminal, "ended_at": time.time()}
         )
         self._publish(seal=True)
+
+    def _begin(self) -> None:
+        """To replace a file is slow, so one manifest lists every journal up to the first record."""
+        if not self._has_begun:
+            self._has_begun = True
+            self._publish()
 
     def _publish(self, *, seal: bool = False) -> None:
         with self._publishing:
