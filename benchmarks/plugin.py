@@ -25,25 +25,22 @@ sys.exit(status)
 
 
 def idle_plugin(bench: Bench) -> Iterator[Figure]:
-    def seconds(python: Word, *options: str) -> float:
-        return bench.python("-m", "pytest", test, *options, python=python).seconds
+    def with_and_without(rounds: int, python: Word, *args: Word) -> tuple[float, float]:
+        def seconds(*more: str) -> float:
+            return bench.python("-m", "pytest", *args, *more, python=python).seconds
 
-    test = bench.directory / "test_nothing.py"
-    test.write_text("def test_nothing():\n    pass\n")
-    environments: dict[str, tuple[Word, list[str]]] = {
-        "beside xdist, anyio and cmd-mox": (sys.executable, []),
-        "as the only plugin": (bench.bare_python, ["-p", "no:anyio"]),
-    }
-    for subject, (python, options) in environments.items():
-        sides = {
-            "with": partial(seconds, python, *options),
-            "without": partial(seconds, python, *options, "-p", "no:ebo"),
-        }
-        sides["with"]()  # pytest caches the plugin's byte code at its first run.
-        took = bench.interleave(25, sides)
-        yield ratio(subject, took["with"], took["without"], at_most=1.05)
+        seconds()  # At its first run, pytest caches the byte code of tests and plugins.
+        sides = {"with": seconds, "without": partial(seconds, "-p", "no:ebo")}
+        took = bench.interleave(rounds, sides)
+        return took["with"], took["without"]
 
-    bench.python("-c", LIST_MODULES, test)
+    one, many = _empty_tests(bench, 1), _empty_tests(bench, bench.size(1000))
+    alone = bench.bare_python, "-p", "no:anyio"
+    yield ratio("beside other plugins", *with_and_without(21, sys.executable, one), at_most=1.05)
+    yield ratio("as the only plugin", *with_and_without(41, *alone, one), at_most=1.05)
+    yield ratio("as the only plugin, 1,000 empty tests", *with_and_without(5, *alone, many))
+
+    bench.python("-c", LIST_MODULES, one)
     heavy = sorted(HEAVY.intersection(Path(bench.directory, "modules").read_text().split()))
     yield Figure("pydantic, ruamel or vendor imports", len(heavy), " ".join(heavy), "", at_most=0)
 
@@ -51,3 +48,9 @@ def idle_plugin(bench: Bench) -> Iterator[Figure]:
 def faults_test(bench: Bench) -> Iterator[Figure]:
     took = bench.tests(101, "whole", "workloads/one_call.py")
     yield ratio("faults test / tmp_path test", took["test_mock"], took["test_no_op"], at_most=10)
+
+
+def _empty_tests(bench: Bench, count: int) -> Path:
+    file = bench.directory / f"test_{count}.py"
+    file.write_text("".join(f"def test_{number}(): pass\n" for number in range(count)))
+    return file

@@ -5,8 +5,10 @@ Each step is a process of its own, timed from start to exit, as a user would wai
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks.bench import Bench, Cost
 from benchmarks.figures import Figure, ratio
@@ -58,7 +60,7 @@ def scenarios(bench: Bench) -> Iterator[Figure]:
         file = bench.directory / f"{size}.ebo.yaml"
         file.write_text(EVAL + "".join(TASK.format(number=number) for number in range(size)))
         collect = partial(bench.pytest, file, "--collect-only")
-        return {"collect": collect, **_steps(bench, size, [str(file)])}
+        return {"collect": collect, **_steps(bench, size, [str(file), "-n2"])}
 
     return _growth(bench, 2_000, steps)
 
@@ -75,9 +77,10 @@ def _growth(bench: Bench, size: int, steps_at: Callable[[int], Steps]) -> Iterat
     small, large = steps_at(size // 10), steps_at(size)
     for name in large:
         # The large input takes too long to repeat, so it runs once, amid three small ones.
-        before, once, *after = (steps[name]().seconds for steps in (small, large, small, small))
-        subject = f"{name} {size:,} / {size // 10:,}"
-        yield ratio(subject, once, sorted([before, *after])[1], at_most=11)
+        before, once, *after = (steps[name]() for steps in (small, large, small, small))
+        usual = median(cost.seconds for cost in (before, *after))
+        figure = ratio(f"{name} {size:,} / {size // 10:,}", once.seconds, usual, at_most=11)
+        yield replace(figure, basis=f"{figure.basis}, peak {once.peak_bytes / 1e6:.0f} MB")
 
 
 def _one_large_run(bench: Bench, kind: str, size: int) -> Steps:
