@@ -47,6 +47,13 @@ def test_the_readme_shows_the_example_that_the_demo_runs():
     assert (ROOT / "examples/test_flaky_cli.py").read_text() in (ROOT / "README.md").read_text()
 
 
+def test_every_example_is_listed():
+    listed = re.findall(r"\]\(([^/)]+)", (ROOT / "examples/README.md").read_text())
+    present = {path.name for path in (ROOT / "examples").glob("[a-z]*")}
+
+    assert present == set(listed) - {".."}
+
+
 def test_the_small_adapter_installs_as_a_plugin_and_conforms(pytester, monkeypatch):
     source, site = pytester.mkdir("source"), pytester.mkdir("site")
     for _, title, text in blocks(ROOT / "docs/writing-an-adapter.md"):
