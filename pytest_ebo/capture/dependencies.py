@@ -12,7 +12,7 @@ from pytest_ebo.errors import BundleError
 from pytest_ebo.evidence.machine import LocalPaths, Machine
 from pytest_ebo.evidence.manifest import Origin, Terminal
 from pytest_ebo.evidence.run import Run
-from pytest_ebo.evidence.secrets import ambient_secrets, given_values
+from pytest_ebo.evidence.secrets import given_values, named_secrets
 from pytest_ebo.evidence.writer import BundleWriter
 
 LedgerRecord = Mapping[str, Any]
@@ -26,7 +26,7 @@ def plan_paths(plan: Plan, bundle: Path) -> LocalPaths:
 
 def record_plan(bundle: BundleWriter, plan: Plan) -> Callable[[LedgerRecord], None]:
     """Keep `plan` and its source files. Returns what takes the ledger's records."""
-    bundle.watch(ambient_secrets(os.environ))
+    bundle.watch(named_secrets(os.environ))
     bundle.watch(value for server in plan.servers for value in given_values(server.env))
     bundle.write("plan", "plan", "plan.json", json.dumps(plan.describe(), indent=1).encode())
     for number, source in enumerate(plan.sources, 1):

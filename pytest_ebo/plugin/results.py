@@ -217,7 +217,8 @@ def _secrets_in_name(item: pytest.Item) -> list[str]:
     """The id `[hunter2]` does not say that its parameter is named `password`."""
     if not (callspec := getattr(item, "callspec", None)):
         return []
-    from pytest_ebo.evidence.secrets import ambient_secrets, spellings
+    from pytest_ebo.evidence.secrets import named_secrets, spellings
 
-    texts = {name: value for name, value in callspec.params.items() if isinstance(value, str)}
-    return [s for value in ambient_secrets(texts) for s in spellings(value) if s in item.nodeid]
+    return [
+        s for value in named_secrets(callspec.params) for s in spellings(value) if s in item.nodeid
+    ]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_ebo.evidence.secrets import MIN_VALUE_LENGTH, is_plain_word, is_secret_name
+from pytest_ebo.evidence.secrets import named_secrets
 from pytest_ebo.evidence.timeline import printable
 from pytest_ebo.report.limits import clip
 from pytest_ebo.report.sharing import sanitiser_for
@@ -29,7 +29,7 @@ def describe_failure(
     caught: pytest.ExceptionInfo[BaseException], bundles: Iterable[Path], root: Path
 ) -> str:
     """What was raised and where. Call it while the test's own environment is still in place."""
-    clean = sanitiser_for(bundles, secrets=_named_secrets(caught))
+    clean = sanitiser_for(bundles, secrets=_secrets_in_frames(caught))
     messages = (_message(error) for error in _causes(caught.value))
     parts = ["\n\nCaused by: ".join(without_stumps(clean.text(text)) for text in messages)]
     if getattr(caught.value, "pytrace", True):
@@ -76,10 +76,8 @@ def _frames(caught: pytest.ExceptionInfo[BaseException], root: Path) -> Iterator
             yield f"{shown}:{number} in {entry.name}\n    {code}"
 
 
-def _named_secrets(caught: pytest.ExceptionInfo[BaseException]) -> Iterator[str]:
+def _secrets_in_frames(caught: pytest.ExceptionInfo[BaseException]) -> Iterator[str]:
     """`assert token == ...` shows a value without the name that gives it away."""
     for entry in caught.traceback:
-        for name, value in (*entry.frame.f_globals.items(), *entry.locals.items()):
-            named = isinstance(value, str) and is_secret_name(str(name))
-            if named and len(value) >= MIN_VALUE_LENGTH and not is_plain_word(value):
-                yield value
+        yield from named_secrets(entry.frame.f_globals)
+        yield from named_secrets(entry.locals)

@@ -112,6 +112,13 @@ def test_the_export_still_tells_the_story(run, exported):
     assert exported.read("copy.txt") == "[REDACTED]\n"
 
 
+@pytest.mark.harness("local")
+def test_a_given_value_that_was_seen_only_in_base64_goes(agent, tmp_path):
+    script = [shell('printf %s "$SHOP_CODE" | base64'), say("Done.")]
+    run = agent.run("Encode it.", script=script, env={"SHOP_CODE": "zqzq-1234-56"})
+    assert export(run, tmp_path / "out").tools[0].output == "[REDACTED]\n"
+
+
 def test_failure_text_is_sanitised_by_the_same_rules(run):
     failure = f"assert {run.tools!r} == {THOUGHTS!r}\n{run.tools[2].output}\nbundle: {run.path}"
     text = Sanitiser(run).text(failure)

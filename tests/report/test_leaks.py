@@ -68,7 +68,7 @@ def test_thought_in_the_failing_line():
     int([think("""Zqii1 Zqii2
         Zqii3""")])
 
-@pytest.mark.parametrize("api_token", ["Zqkk1Zqkk2"])
+@pytest.mark.parametrize("api_token", ["Zqkk1Zqkk2", "Zqswordfish"])
 def test_parameter(faults, api_token):
     faults.command("gh").on(api_token).always(ok())
     assert not api_token
@@ -105,10 +105,10 @@ def test_failure_text_holds_no_source_local_or_half_of_a_secret(pytester, monkey
 
     result = pytester.runpytest("--ebo-export=out", *options)
 
-    result.assert_outcomes(failed=7)
+    result.assert_outcomes(failed=8)
     assert "Zqee1" in result.stdout.str()
     assert PLANTED.findall(everything_in(pytester.path / "out")) == []
-    assert len(list(pytester.path.glob("out/*/bundles/*"))) == 1
+    assert len(list(pytester.path.glob("out/*/bundles/*"))) == 2
     text = results_in(pytester.path / "out")["test_patched_environment"]["text"]
     assert text.startswith("RuntimeError: refused [REDACTED]\n\nCaused by: KeyError: 'the cause'")
 

@@ -1,6 +1,5 @@
 """Rewriting text and JSON data so that nothing private is left in it."""
 
-import base64
 import json
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -8,7 +7,7 @@ from typing import Any
 
 from pytest_ebo.evidence.encoding import digest, json_line
 from pytest_ebo.evidence.run import Run
-from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH, REDACTED, spellings
+from pytest_ebo.evidence.secrets import REDACTED, disguises
 from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, Stubs, Variables, announces_secret
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field
 from pytest_ebo.evidence.sharing.places import place_rules
@@ -30,7 +29,7 @@ class Sanitiser:
 
     def __init__(self, *runs: Run, secrets: Iterable[str] = ()) -> None:
         self._survey = survey = Survey(runs, secrets)
-        self._secrets = {spelling for value in survey.secrets for spelling in _disguises(value)}
+        self._secrets = {spelling for value in survey.secrets for spelling in disguises(value)}
         self._literals = Literals(self._secrets | survey.ids)
         self._excerpts = Literals(survey.excerpts)
         self._finders = (
@@ -133,12 +132,3 @@ def _alias(native_id: str) -> str:
 def _is_piece(key: str, value: object, kind: object) -> bool:
     named = is_fragment(key) or (key in _PIECE_FIELDS and is_fragment(kind))
     return named and isinstance(value, str | list)
-
-
-def _disguises(secret: str) -> Iterator[str]:
-    yield from spellings(secret)
-    raw = secret.encode(errors="backslashreplace")
-    for skipped in range(3):  # In base64 it reads differently at each of three alignments.
-        whole = raw[skipped : skipped + (len(raw) - skipped) // 3 * 3]
-        if len(whole) >= MIN_SECRET_LENGTH:
-            yield base64.b64encode(whole).decode()

@@ -17,9 +17,9 @@ from pytest_ebo.evidence.manifest import JOURNALS
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.secrets import (
     MIN_SECRET_LENGTH,
-    ambient_secrets,
     is_plain_word,
     is_secret_name,
+    named_secrets,
 )
 from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, announces_secret
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field, strings
@@ -32,13 +32,17 @@ from pytest_ebo.evidence.sharing.reasoning import (
     Thought,
     excerpts_of,
     is_fragment,
+    unsaid,
 )
 from pytest_ebo.evidence.sharing.spans import Rules
+from pytest_ebo.evidence.summaries import text_of
 
 SHORTEST_ID = 8
 """Anything shorter is a counter, which tells nothing."""
 SHORTEST_NAMED_SECRET = 4
 MAX_EXCERPTS = 100_000
+MAX_SAID = 100_000
+"""The characters at the end of a conversation that thoughts are compared with."""
 CACHED_LENGTH = 200
 
 _CREDENTIALS = Rules(*CREDENTIALS)
@@ -46,7 +50,11 @@ _OTLP_IDS = ("traceId", "spanId", "parentSpanId")
 _UUID = re.compile(r"[\w-]{0,20}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _API_ID = re.compile(r"(msg|resp|rs|fc|ctc|call|toolu|req|chatcmpl)[_-](?=.*\d)[\w-]+")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s\[\]]{8,4096}|[\w+/=-]{20,4096}")
-_SETTING = re.compile(r"[^\s/]\S{15,}")
+# Every job on these services has their addresses in its environment.
+_SETTING = re.compile(
+    r"(?!https://(?:api\.)?git(?:hub|lab)\.com(?:/graphql|/api/\w+)?$)[^\s/]\S{15,}"
+)
+_SPEAKERS = ("user", "agent")
 _OUR_VARIABLES = ("PYTEST_", "EBO_")
 
 
@@ -65,7 +73,7 @@ class Survey:
         self.secrets = set(secrets)
         if any(len(secret) < SHORTEST_NAMED_SECRET for secret in self.secrets):
             raise SetupError(f"a secret to remove needs {SHORTEST_NAMED_SECRET} characters or more")
-        self.secrets.update(ambient_secrets(os.environ), *(m.values for m in self.machines))
+        self.secrets.update(named_secrets(os.environ), *(m.values for m in self.machines))
         self.secrets.update(
             value
             for name, value in os.environ.items()
@@ -79,8 +87,12 @@ class Survey:
     def _read_run(self, run: Run) -> None:
         origin = run.manifest.origin
         self._note_ids([origin.run, origin.attempt, *run.report.sessions])
+        self._said = ""
         for event in run.stream_events():
             self._note_ids([event.session, event.operation])
+            if event.family == "message" and event.actor in _SPEAKERS and "text" in event.content:
+                text = text_of(run.content(event.content["text"]))
+                self._said = f"{self._said}\0{text[-MAX_SAID:]}"[-MAX_SAID:]
         self._read([run.reason, run.report.effective], is_native=True, streamed=False)
         for call in (record.payload for record in run.records("calls")):
             if call.get("channel") == "command":  # `-p` means a password only to some commands.
@@ -140,8 +152,8 @@ class Survey:
             self._read(inner, is_native=False, streamed=False)
 
     def _note_thoughts(self, hidden: Any, shortest: int) -> None:
-        for text in map(str.strip, strings(hidden, but="type")):
-            if len(text) >= shortest:
+        for thought in strings(hidden, but="type"):
+            if len(text := unsaid(thought.strip(), self._said)) >= shortest:
                 self.thoughts.add(Thought.of(text))
                 room = max(0, MAX_EXCERPTS - len(self.excerpts))
                 self.excerpts.update(itertools.islice(excerpts_of(text), room))
