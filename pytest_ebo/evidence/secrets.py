@@ -1,5 +1,6 @@
 """Values that must stay private: telling them by name, and keeping credentials out of files."""
 
+import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,6 +10,7 @@ REDACTED = "[REDACTED]"
 # A local server's placeholder key, such as "none", is no secret, and to hide it would garble JSON.
 MIN_SECRET_LENGTH = 8
 MIN_VALUE_LENGTH = 6
+_SHORTEST_SECRET_WORD = 9
 
 _SECRET_WORD = (
     r"token|secret|passw(?:or)?d|passphrase|credentials?|authorization|bearer|cookie|key-data"
@@ -40,11 +42,13 @@ def given_values(env: Mapping[str, str]) -> Iterator[str]:
             yield value
 
 
-def ambient_secrets(environ: Mapping[str, str]) -> Iterator[str]:
-    """The credentials in a whole environment."""
-    for name, value in environ.items():
-        if is_secret_name(name) and len(value) >= MIN_VALUE_LENGTH and not is_plain_word(value):
-            yield value
+def named_secrets(variables: Mapping[str, object]) -> Iterator[str]:
+    """The credentials among variables, other than such stock words as `postgres` or `expired`."""
+    for name, value in variables.items():
+        if isinstance(value, str) and is_secret_name(name):
+            shortest = _SHORTEST_SECRET_WORD if is_plain_word(value) else MIN_VALUE_LENGTH
+            if len(value) >= shortest:
+                yield value
 
 
 def spellings(value: str) -> set[str]:
@@ -55,6 +59,16 @@ def spellings(value: str) -> set[str]:
     raw = value.encode(errors="backslashreplace")
     in_urls = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
     return {value, *in_urls, *escaped, *(json.dumps(text)[1:-1] for text in escaped)}
+
+
+def disguises(secret: str) -> Iterator[str]:
+    """Its spellings, and how it reads in base64 at each of the three alignments."""
+    yield from spellings(secret)
+    raw = secret.encode(errors="backslashreplace")
+    for skipped in range(3):
+        whole = raw[skipped : skipped + (len(raw) - skipped) // 3 * 3]
+        if len(whole) >= MIN_VALUE_LENGTH:
+            yield base64.b64encode(whole).decode()
 
 
 class Secrets:
@@ -74,7 +88,7 @@ class Secrets:
 
     def watch(self, values: Iterable[str], sighted: Callable[[str], None]) -> None:
         """Let `values` through, but tell `sighted` of each that is about to be written."""
-        self._watched += [(_bytes(s), value, sighted) for value in values for s in spellings(value)]
+        self._watched += [(_bytes(s), value, sighted) for value in values for s in disguises(value)]
 
     def scrub(self, text: str) -> str:
         for spelling in self._spellings:

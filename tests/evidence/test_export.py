@@ -73,6 +73,15 @@ def test_a_quotation_from_a_thought_stays_only_where_the_agent_said_it_aloud(exp
     assert every_byte(run.path).count(b"getsize") == 1
 
 
+def test_a_thought_is_hidden_only_from_where_it_parts_with_what_was_said(exported):
+    answer, opening = "The tests all pass.", "Let me check the state of the repository first"
+    thoughts = [thought(answer), thought(f"{opening}. {THOUGHT}")]
+    log = ran("cat log", f"{opening}. {THOUGHT}")
+    run = exported([*thoughts, said(f"{opening}, then answer."), *log, said(answer)])
+    assert run.messages == [f"{opening}, then answer.", answer]
+    assert run.tools[0].output == f"{opening}[REDACTED]"
+
+
 def test_a_secret_that_is_named_once_goes_everywhere(exported):
     run = exported([said("Is it k9s-l33t-pw?"), *ran("login --password k9s-l33t-pw")])
     assert run.text == "Is it [REDACTED]?"

@@ -149,9 +149,11 @@ def test_the_exporting_process_gives_away_nothing_of_its_environment(monkeypatch
     monkeypatch.setenv("SHOP_PASSWORD", "tulip42")
     monkeypatch.setenv("SHOP_ENDPOINT", "shop.corp.example:8443")
     monkeypatch.setenv("SHOP_MODE", "production")
+    monkeypatch.setenv("GITHUB_SERVER_URL", "https://github.com")
     clean = Sanitiser()
     for text, expected in {
         "tulip42 at shop.corp.example:8443 in production": "# at # in production",
+        "https://github.com/acme/shop/pull/7": "https://github.com/acme/shop/pull/7",
         "SHOP_MODE=production make": "SHOP_MODE=# make",
         "environ({'SHOP_MODE': 'production'})": "environ({'SHOP_MODE': '#'})",
         "SHOP_MODE=a b\nUNKNOWN=c d\nSHOP_ENDPOINT=e": "SHOP_MODE=#\nUNKNOWN=#\nSHOP_ENDPOINT=#",

@@ -1,5 +1,6 @@
 """Hidden reasoning: the forms that it takes in records, and how a copy of it is known."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -86,6 +87,14 @@ class Thought(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Thought":
         return cls(text[:OPENING], text[-_CLOSING:], len(text))
+
+
+def unsaid(thought: str, said: str) -> str:
+    """`thought` from where it parts with what was said aloud, which is hidden no longer."""
+    while len(thought) >= SHORTEST_THOUGHT and (at := said.find(thought[:OPENING])) >= 0:
+        shared = os.path.commonprefix([thought, said[at : at + len(thought)]])  # noqa: RUF071
+        thought = thought[len(shared) :].lstrip()
+    return thought
 
 
 def excerpts_of(text: str) -> Iterator[str]:
