@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 def open_bundle(path: str | os.PathLike[str]) -> Run:
     """Open the bundle in the directory `path`, read-only."""
     directory = Path(path)
+    if not directory.exists():
+        raise BundleError(f"{directory} does not exist")
     if not (directory / MANIFEST).is_file():
         below = next((m for n in (1, 2, 3) for m in directory.glob("*/" * n + MANIFEST)), None)
         hint = f"; there is one at {below.parent}" if below else ""

@@ -1,26 +1,43 @@
-"""Check that a bundle is whole."""
+"""Check that a bundle, or a whole directory of them, is as it was written."""
 
 import argparse
 from pathlib import Path
 
 from pytest_ebo.cli import add_json_option, print_json
+from pytest_ebo.errors import Problem
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", type=Path, metavar="BUNDLE", help="a bundle or an export")
+    parser.add_argument(
+        "path", type=Path, metavar="BUNDLE", help="a bundle, an export, or a directory of them"
+    )
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_ebo.bundles import open_bundle, verify_bundle
-    from pytest_ebo.evidence.timeline import headline, printable
+    from pytest_ebo.evidence.timeline import printable
 
-    problems = verify_bundle(arguments.bundle)
+    problems, summary = _verify(arguments.path)
     if arguments.json:
         print_json({"verified": not problems, "problems": [p._asdict() for p in problems]})
     elif problems:
-        for line in (f"{arguments.bundle}: NOT verified", *(f"  {p}" for p in problems)):
+        for line in (f"{arguments.path}: NOT verified", *(f"  {p}" for p in problems)):
             print(printable(line))
     else:
-        print(printable(f"{arguments.bundle}: verified; {headline(open_bundle(arguments.bundle))}"))
+        print(printable(f"{arguments.path}: verified; {summary}"))
     return 1 if problems else 0
+
+
+def _verify(path: Path) -> tuple[list[Problem], str]:
+    from pytest_ebo.bundles import open_bundle, verify_bundle
+    from pytest_ebo.evidence.manifest import MANIFEST
+    from pytest_ebo.evidence.timeline import headline
+
+    if not (path / MANIFEST).is_file():
+        from pytest_ebo.report.checksums import verify_directory
+
+        if found := verify_directory(path):
+            count, problems = found
+            return problems, f"{count:,} bundle{'' if count == 1 else 's'}"
+    problems = verify_bundle(path)
+    return problems, "" if problems else headline(open_bundle(path))

@@ -57,15 +57,15 @@ def find_results(directory: Path) -> list[Result]:
     """The results at any depth in `directory`, and one for each bundle that none of them names."""
     if not directory.is_dir():
         raise BundleError(f"{directory} is not a directory")
-    files, bundles = _walk(directory := directory.resolve())
+    files, bundles = walk(directory := directory.resolve())
     results: list[Result] = []
     named: set[str] = set()
     told_by: dict[tuple[str, float], Path] = {}
     for file in files:
         for result in _read(file):
             named.update(result.bundles)
-            # Old bundles get deleted, and their results go with them.
-            is_gone = result.bundles and bundles.isdisjoint(result.bundles)
+            # Old bundles get deleted, and their results go with them; but an export is one whole.
+            is_gone = file.name != RESULTS and result.bundles and bundles.isdisjoint(result.bundles)
             # A run that was exported has its results in two files.
             if not is_gone and told_by.setdefault((result.test, result.run_at), file) == file:
                 results.append(result)
@@ -75,7 +75,7 @@ def find_results(directory: Path) -> list[Result]:
     return results
 
 
-def _walk(directory: Path) -> tuple[list[Path], set[str]]:
+def walk(directory: Path) -> tuple[list[Path], set[str]]:
     """The results files and the bundles. Hidden directories hold drafts, or are not ours."""
     files: list[Path] = []
     bundles: set[str] = set()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from pytest_ebo.evidence.encoding import json_line
+from pytest_ebo.report.checksums import write_checksums
 from pytest_ebo.report.page import OPENING, progress, write_page
 from pytest_ebo.report.results import RESULTS, Result
 from pytest_ebo.report.sharing import Sharer
@@ -41,6 +42,7 @@ class Upload:
         own = self.directory / self._name
         own.mkdir()
         write_page(self._share(progress(results, stream), own), own / REPORT, self.directory)
+        write_checksums(own)
         if os.path.lexists(self.report) and not _is_report(self.report):
             self.report = own / REPORT
         else:

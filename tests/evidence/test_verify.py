@@ -150,5 +150,9 @@ def test_the_command_tells_whole_from_broken_from_no_bundle(bundle, capsys):
     assert "stray\\x1b[2J: is not listed" in capsys.readouterr().out
     assert main(["verify", str(bundle), "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["problems"][0]["file"] == "stray\x1b[2J"
-    assert main(["verify", str(bundle.parent)]) == 2
+    assert main(["verify", str(bundle.parent)]) == 1
+    assert "  bundle/stray" in capsys.readouterr().out
+    assert main(["verify", str(bundle / "workspace")]) == 2
+    assert "is not a bundle" in capsys.readouterr().err
+    assert main(["show", str(bundle.parent)]) == 2
     assert f"there is one at {bundle}" in capsys.readouterr().err

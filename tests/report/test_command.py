@@ -122,6 +122,34 @@ def test_a_tampered_export_is_not_shown(project, tmp_path, report):
     assert "gh pr delete" not in text
 
 
+def test_a_red_test_does_not_vanish_with_its_exported_bundle(project, tmp_path, report):
+    shutil.copytree(project / "out", tmp_path / "out")
+    shutil.rmtree(next(tmp_path.glob("out/*/bundles/*duplicate*")))
+
+    text = report(tmp_path / "out", status=1)
+
+    assert "opened twice" in text
+    assert "the bundle does not exist" in text
+
+
+def test_the_whole_artifact_is_verified_at_once(project, tmp_path, capsys):
+    out = shutil.copytree(project / "out", tmp_path / "out")
+    (run,) = out.glob("run-*")
+    deleted, edited, *others = sorted(run.glob("bundles/*"))
+    assert main(["verify", str(out)]) == 0
+    assert capsys.readouterr().out.endswith(f"verified; {len(others) + 2} bundles\n")
+
+    shutil.rmtree(deleted)
+    (edited / "plan.json").write_text("{}")
+    results = run / "results.jsonl"
+    results.write_text(results.read_text().replace("failed", "passed"))
+    (run / "notes.txt").write_text("")
+
+    assert main(["verify", str(out), "--json"]) == 1
+    named = {out / problem["file"] for problem in json.loads(capsys.readouterr().out)["problems"]}
+    assert named == {deleted / "manifest.json", edited / "plan.json", results, run / "notes.txt"}
+
+
 def test_restricted_shows_a_legacy_bundle_and_says_that_it_is_not_for_sharing(report, tmp_path):
     text = report(LEGACY, "--restricted")
 
