@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -30,8 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pytest_ebo.bundles import open_bundle
     from pytest_ebo.evidence.timeline import printable
+    from pytest_ebo.evidence.verify.files import check_files, check_seal
 
     opened = open_bundle(arguments.bundle)
+    for problem in (*check_seal(opened), *check_files(opened))[:1]:
+        print(printable(f"ebo: this bundle does not verify: {problem}"), file=sys.stderr)
     if arguments.json:
         print_json(_describe(opened))
     else:

@@ -43,6 +43,8 @@ def timeline(run: Run, *, longest: int | None = None) -> list[Moment]:
         index = bisect.bisect_left(by_end, call.started_at, key=_ended_at)
         caller = by_id.get(call.native_id) or (by_end[index] if index < len(by_end) else None)
         (caller.calls if caller else loose).append(_call(call))
+    for moment in tools:
+        moment.at = min(part.at for part in (moment, *moment.calls))
     moments = [*_messages(run, longest), *_model_faults(run), *tools, *loose]
     return sorted(moments, key=lambda moment: moment.at)
 

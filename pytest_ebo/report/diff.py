@@ -42,6 +42,8 @@ def _compare(run: Run, old: Entry | None, new: Entry | None) -> tuple[list[str],
     notes = []
     if old and new and old.mode != new.mode:
         notes.append(f"mode {old.mode:o} → {new.mode:o}")
+    if not (lines or notes):
+        notes.append("with no difference that can be shown" if old and new else "empty")
     if len(lines) > MAX_LINES:
         notes.append(f"first {MAX_LINES} of {len(lines):,} lines")
     shown = [

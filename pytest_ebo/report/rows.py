@@ -104,8 +104,6 @@ class Rows:
             told = [_first_line(self._step(call).get("stderr", "")), *_traits(call)]
             row.remark = " · ".join(filter(None, told))
         elif tool := moment.tool:
-            # A harness may report a tool's start after the calls that it made.
-            row.start = min(part.at for part in (moment, *moment.calls)) - zero
             row.end = moment.events[-1].observed_at - zero
             if tool.kind == "shell" and is_long:
                 row.bodies.append(Body("command", self._spend(text_of(tool.input.get("command")))))

@@ -48,6 +48,22 @@ def test_an_agents_text_cannot_steer_the_terminal(tmp_path, capsys):
     assert text.count("\\x1b[2J") == 4
 
 
+def test_show_warns_of_a_bundle_that_was_edited(bundle, capsys):
+    calls = bundle / "calls.jsonl"
+    calls.write_text(calls.read_text().replace('"exit_code":1', '"exit_code":0'))
+    assert main(["show", str(bundle)]) == 0
+    assert "does not verify: calls.jsonl" in capsys.readouterr().err
+
+
+def test_a_tool_that_is_reported_late_starts_with_its_first_call(tmp_path, capsys):
+    call = {"type": "attempt", "ordinal": 0, "at": 5, "name": "gh", "channel": "command"}
+    frames = [{**call, "args": [], "response": 0, "step": 0, "kind": "ok"}, *ran("gh")]
+    (tool,) = json.loads(shown(capsys, make_bundle(tmp_path / "b", frames).path, "--json"))[
+        "timeline"
+    ]
+    assert tool["at"] == tool["calls"][0]["at"]
+
+
 def test_a_killed_bundle_shows_how_far_it_got(tmp_path, capsys):
     text = shown(capsys, make_bundle(tmp_path / "b", ran("make")[:1], seal=False).path)
     assert "shell: make -> unfinished" in text

@@ -182,6 +182,14 @@ def test_a_huge_attempt_makes_a_small_page_that_keeps_its_fault(agent, faults, r
         assert told in text
 
 
+@pytest.mark.harness("local")
+def test_a_change_with_no_lines_to_show_says_so(agent, report):
+    script = [shell("echo A_TOKEN=new > .env; touch done"), say("Rotated.")]
+    text = report(agent.run("Rotate.", script=script, files={".env": "A_TOKEN=old\n"}).path)
+
+    assert ".env modified, with no difference that can be shown done added, empty" in text
+
+
 def test_a_long_build_shows_its_progress(tmp_path, report, capsys):
     lines = (json.dumps({"test": f"t{n}", "run_at": 1, "outcome": "passed"}) for n in range(50))
     (tmp_path / "results.jsonl").write_text("\n".join(lines))
