@@ -53,6 +53,7 @@ class _Hold:
             raise self._raised
 
     def _note(self, number: int, frame: FrameType | None) -> None:
+        __tracebackhide__ = True
         arrival = signal.Signals(number)
         if arrival.name == ALARM:  # It is a reason to stop only if its own handler raises.
             try:

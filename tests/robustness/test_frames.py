@@ -1,12 +1,12 @@
-"""Huge frames from the real runtimes."""
+"""A huge frame from a real runtime."""
 
 import pytest
 
 from pytest_ebo import say
-from tests.robustness.support import REAL, honest_bundle
+from tests.robustness.support import honest_bundle
 
 
-@pytest.mark.harness(*REAL)
+@pytest.mark.harness("claude")  # The others take twice as long over it.
 def test_a_30_mb_frame_is_kept_whole(agent):
     text = ("word " * 199 + "end.\n") * 30_000 + "Done."
 

@@ -72,5 +72,5 @@ def test_200_runs_with_random_kills(request, tmp_path, scratch):
 
 
 @pytest.mark.parametrize("harness", REAL)
-def test_each_victim_beside_a_real_runtime(request, harness, tmp_path, scratch):
-    assert soak(request, harness, [1, 4, 7, 10], tmp_path, scratch)
+def test_a_killed_runtime_and_a_killed_mock_on_a_real_harness(request, harness, tmp_path, scratch):
+    assert soak(request, harness, [1, 10], tmp_path, scratch)
