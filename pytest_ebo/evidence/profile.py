@@ -24,7 +24,7 @@ def unsupported(reason: str) -> Capability:
 
 
 class Hidden(Document):
-    """A form that hidden reasoning takes in native records.
+    """A form that something takes in native records, and that an export must not hold.
 
     Export looks at every JSON object, at any depth and inside strings that hold JSON. Where one
     has all the values in `where`, the fields in `remove` go. Both take dotted paths.
@@ -49,6 +49,8 @@ class Profile(Document):
     required: tuple[str, ...] = ("session",)
     """The journals in which the runtime must have said something for a capture to qualify."""
     hidden: tuple[Hidden, ...] = ()
+    pieces: tuple[Hidden, ...] = ()
+    """Forms of streamed pieces, other than deltas. Export removes those that no event shows."""
     id_fields: tuple[str, ...] = ()
     """Fields whose values are native ids, which export replaces wherever they stand."""
 

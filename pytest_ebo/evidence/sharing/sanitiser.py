@@ -72,6 +72,8 @@ class Sanitiser:
 
     def _object(self, node: dict[str, Any], unread: bool) -> dict[str, Any]:
         attribute, kind = attribute_name(node), node.get("type")
+        if unread:
+            node = self._survey.pieces.strip(node)
         clean: dict[str, Any] = {}
         for key, value in self._survey.forms.strip(node).items():
             name = attribute if attribute and key == "value" else key

@@ -65,6 +65,7 @@ class Survey:
         runs = list(runs)
         profiles = [run.manifest.setting.profile for run in runs if run.manifest.setting]
         self.forms = Forms([*API_FORMS, *(form for p in profiles for form in p.hidden)])
+        self.pieces = Forms(form for p in profiles for form in p.pieces)
         self.machines = [*filter(None, (run.manifest.machine for run in runs)), Machine.here()]
         self.variables = {*os.environ, *(k for run in runs for k in run.report.environment_keys)}
         self.thoughts: set[Thought] = set()

@@ -56,6 +56,11 @@ PROFILE = Profile(
         # A subagent's steps; and checkpoints, which hold the whole conversation, with their key.
         Hidden(remove=("thinkingMessage", "dataBase64", "blobEncryptionKey")),
     ),
+    pieces=(
+        Hidden(where={"type": "assistant"}, remove=("message.content.text",)),
+        Hidden(where={"type": "shell-output-delta"}, remove=("event",)),
+        Hidden(where={"type": "partial-tool-call"}, remove=("toolCall",)),
+    ),
     id_fields=(
         *("agentId", "agent_id", "runId", "run_id", "activeRunId", "requestId", "request_id"),
         *("callId", "call_id", "modelCallId", "blobId", "rootBlobId"),
