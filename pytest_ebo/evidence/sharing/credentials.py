@@ -40,20 +40,24 @@ _RANDOM = r"""\\*["']?(?=[\w+/%.~-]{0,200}?\d)(?=\d{0,200}[A-Za-z])([\w+/%.~=-]{
 _NO_WORD = r"(?![a-z_.]{1,80}+\[)(?=[^\s,;]{0,200}?\d|[\w+/-]{16})"
 _NO_KEYWORD = (
     r"(?!(?:None|null|nil|undefined|[Tt]rue|[Ff]alse|str|string|bytes|int|bool|read|write"
-    r"|required|optional|to|is|or|and|flag|option|String|(?:[A-Z]\w*)?(?:Str|Token|Key))(?![^\s,;)]))"
+    r"|required|optional|expired|invalid|missing|revoked|to|is|or|and|flag|option"
+    r"|String|(?:[A-Z]\w*)?(?:Str|Token|Key))(?![^\s,;)\"'\\]))"
 )
 _NO_REFERENCE = r"""(?!\$[{(A-Za-z_]|[<{*|>(\["']|[A-Z]\w*+\[)"""
 _NO_CLOSING_QUOTE = r"""(?!["'](?:\)(?![^\s.,:;)])|, | \+ ))"""
 
-# A line's start may have the marks of a diff, a list, `curl -v`, `grep -n` or a numbered listing.
-_LINE = r"(?m)^(?:[^\s:]{1,200}+:\d++:)?[ \t\d→<>+#-]{0,80}+[\w.-]{0,80}?"
-_LINE_END = r"(?= +#|[ \r]*+$)"
+# A line may be inside quotes, and have the marks of a diff, `curl -v`, `grep -n` or `cat -n`.
+_MARKS = r"(?:[ \t\d→<>+#-]|\\{1,4}t){0,80}+"
+_LINE = rf"""(?m)(?:^|(?<=\\n)|(?<=["']))(?:[^\s:"'\\]{{1,200}}+:\d++:)?{_MARKS}[\w.-]{{0,80}}?"""
+_LINE_END = r"""(?= +#|[ \r]*+$|\\++[rn"']|["'])"""
+_WORD = r"""([^\s"'\\]++)"""
 
 _AFTER_A_NAME = "|".join(
     (
-        rf"(?<=[A-Z\d])={_NO_REFERENCE}{_NO_KEYWORD}([^\s\"'\\]++){_LINE_END}",  # A .env file.
-        r": *[|>][-+]?\r?\n(?P<indent> +)(.+(?:\n(?P=indent).*)*+)",  # A block of YAML.
-        rf"\"?\r?\n[ +-]+value: +(?:{_QUOTED}|{_BARE})",  # A container's variable.
+        rf"(?<=[A-Z\d])={_NO_REFERENCE}{_NO_KEYWORD}{_WORD}{_LINE_END}",  # A .env file.
+        r": *[|>][-+]?\r?\n(?P<indent>[+-]? +)(.+(?:\n(?P=indent).*)*+)",  # A block of YAML.
+        rf": *[|>][-+]?(?:\\++n|\r?\n){_MARKS}{_RANDOM}",
+        rf"\"?(?:\\++n|\r?\n){_MARKS}value: +(?:{_QUOTED}|{_BARE})",  # A container's variable.
         rf"{_IS}(?:{_NO_CLOSING_QUOTE}{_QUOTED}|{_NO_WORD}{_BARE})",
         rf"=(?!(?:[\w.]{{0,80}}[._])?(?P=name)[,)]){_NO_KEYWORD}{_BARE}",  # Not `f(token=token)`.
         r">([^<>\s]++)</",
@@ -62,13 +66,16 @@ _AFTER_A_NAME = "|".join(
 _IN_CONTEXT = (
     Rule(rf"(?m)(?P<name>{SECRET_NAME})(?:{_AFTER_A_NAME})", *_HINTS),
     Rule(
-        rf"{_LINE}{SECRET_NAME}: +{_NO_REFERENCE}{_NO_KEYWORD}(\S++)(?<![,;({{*]){_LINE_END}",
+        rf"{_LINE}{SECRET_NAME}: +{_NO_REFERENCE}{_NO_KEYWORD}{_WORD}(?<![,;({{*]){_LINE_END}",
         *(f"{hint}{end}" for hint in _HINTS for end in (":", "d:", "ord:", "s:")),
     ),
     Rule(
+        rf"{_LINE}pass(?:word|phrase): +{_NO_KEYWORD}([a-z]++(?: [a-z]++)++){_LINE_END}",
+        "password:", "passphrase:",
+    ),
+    Rule(
         rf"(?m)^[ \w-]{{0,80}}(?i:passw(?:or)?d|passphrase|secret): +"
-        rf"{_NO_REFERENCE}{_NO_KEYWORD}{_BARE}\r?$"
-        rf"|^[ +-]*+\w{{0,80}}pass(?:word|phrase): +{_NO_KEYWORD}([a-z]++(?: [a-z]++)++)\r?$",
+        rf"{_NO_REFERENCE}{_NO_KEYWORD}{_BARE}\r?$",
         "password:", "passwd:", "passphrase:", "secret:",
     ),
     Rule(rf"--\b[\w-]{{0,40}}{SECRET_NAME} +(?:{_QUOTED}|(?!-){_NO_KEYWORD}{_BARE})", "--"),
