@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     root = (arguments.queue.resolve().parent / queue.root).resolve()
     summary: dict[str, Any] = {"runId": entry.run_id, "test": entry.test, "outcome": "refused"}
     if not (drift := queue.drift(entry, root)):
-        from pytest_ebo.plugin.queues import OneEntry
+        from pytest_ebo.plugin.queues.entries import OneEntry
 
         one = OneEntry(entry, queue.pins[entry.inputs], root, arguments.out.resolve())
         options = _pytest_arguments(queue, entry, root)

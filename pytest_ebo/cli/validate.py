@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ebo_faults.source import SourceError
     from pytest_ebo.hooks import installed_harnesses, installed_plugins
-    from pytest_ebo.plugin.collect import installed_graders
+    from pytest_ebo.plugin.scenarios import installed_graders
     from pytest_ebo.scenarios.load import load_scenario
 
     arguments.file.stat()  # No file at all is bad usage, as opposed to a failed check.

@@ -1,4 +1,4 @@
-"""The `faults`, `agent` and `model` fixtures."""
+"""The `faults`, `agent` and `model` fixtures, and the check that they were used as planned."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_ebo.plugin.trail import Trail
+from pytest_ebo.plugin.trail import TRAIL, Trail
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Iterator
@@ -32,6 +32,23 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     marked = item.get_closest_marker("faults") or item.get_closest_marker("fault_sweep")
     if marked and names is not None and "faults" not in names:
         names.append("faults")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A call that the plan did not expect fails the test, even if the agent swallowed it."""
+    try:
+        yield
+    except BaseException as error:
+        try:
+            problems = _conclude(item, final=False)
+        except Exception as second:  # The test's own exception must stay the one reported.
+            problems = [str(second)]
+        if problems and not isinstance(error, pytest.skip.Exception):
+            error.add_note("\n" + "\n\n".join(problems))
+        raise
+    if problems := _conclude(item, final=True):
+        pytest.fail("\n\n".join(problems), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -89,3 +106,26 @@ def model(request: pytest.FixtureRequest) -> Iterator[Model]:
     trail = Trail.of(request.node)
     with scripted_model() as trail.model:
         yield trail.model
+
+
+def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
+    """What the mocks and the scripted model object to. With no agent, also seals a bundle."""
+    trail = item.stash.get(TRAIL, None)
+    if trail is None:
+        return []
+    trail.judged = trail.faults.problems(final=final) if trail.faults else []
+    problems = trail.judged.copy()
+    problems += trail.model.problems(final=final and not trail.cut_short) if trail.model else []
+    if trail.faults and not trail.bundles and trail.faults.plan.names:
+        # An agent that never started did not leave a completed run.
+        agent_never_ran = "agent" in getattr(item, "fixturenames", ()) and not trail.faults.records
+        if not agent_never_ran:
+            _seal_mocks_only(trail)
+    return problems
+
+
+def _seal_mocks_only(trail: Trail) -> None:
+    from pytest_ebo.capture.dependencies import seal_mocks_only
+
+    assert trail.faults
+    seal_mocks_only(*trail.begin(), trail.faults.plan, trail.faults.records)

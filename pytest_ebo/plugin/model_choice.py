@@ -11,7 +11,7 @@ from pytest_ebo.capture.route import Route
 from pytest_ebo.errors import CassetteMismatch, SetupError
 from pytest_ebo.model.source import ScriptSource
 from pytest_ebo.plugin.live import is_live, open_gate, skip
-from pytest_ebo.plugin.token_cap import budget_of
+from pytest_ebo.plugin.live.token_cap import budget_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pytest_ebo.capture.request import Request
     from pytest_ebo.evidence.run import Run
     from pytest_ebo.model.script import ScriptStep
-    from pytest_ebo.plugin.cassettes import Cassette
+    from pytest_ebo.plugin.live.cassettes import Cassette
 
 
 class ModelChoice:
@@ -70,7 +70,7 @@ class ModelChoice:
 
     @cached_property
     def _cassette(self) -> Cassette:
-        from pytest_ebo.plugin.cassettes import Cassette
+        from pytest_ebo.plugin.live.cassettes import Cassette
 
         return Cassette(self._item, self._harness)
 

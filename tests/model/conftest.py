@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 # An in-process pytest run unloads what it imported, and RE2 cannot be loaded twice.
-import pytest_ebo.plugin.cassettes  # noqa: F401
+import pytest_ebo.plugin.live.cassettes  # noqa: F401
 from tests.model.upstream import KEY, open_gate, upstream
 
 

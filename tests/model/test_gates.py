@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_ebo import SetupError, say
-from pytest_ebo.plugin.gates import Gate
+from pytest_ebo.plugin.live.gates import Gate
 from tests.model.toy import Toy
 from tests.model.upstream import KEY
 

@@ -12,7 +12,7 @@ import pytest
 
 from pytest_ebo.bundles import verify_bundle
 from pytest_ebo.model.script import say
-from pytest_ebo.plugin.transfer import Receiver
+from pytest_ebo.plugin.remote.transfer import Receiver
 from tests.model.upstream import KEY, open_gate, upstream
 from tests.report.support import everything_in, results_in, words
 

@@ -35,7 +35,7 @@ FIGURES = {
 NO_LIMITS = {
     "pytest_ebo.harnesses.deepseek.tools.MAX_NAME_LENGTH",
     "pytest_ebo.model.cassette.file.MAX_INLINE_INSTRUCTIONS",
-    "pytest_ebo.plugin.cassettes.MAX_NAME_LENGTH",
+    "pytest_ebo.plugin.live.cassettes.MAX_NAME_LENGTH",
 }
 
 on_local = pytest.mark.harness("local")

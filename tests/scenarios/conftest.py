@@ -3,7 +3,7 @@ import pytest
 # An in-process pytester run forgets the modules that it imported; these are slow to import again.
 import ebo_faults.source.schemas
 import ebo_faults.transport.switchboard  # noqa: F401
-import pytest_ebo.plugin.scenario_tests  # noqa: F401
+import pytest_ebo.plugin.scenarios.tasks  # noqa: F401
 from tests.source.files import write
 
 

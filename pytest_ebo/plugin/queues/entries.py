@@ -16,9 +16,9 @@ from ebo_faults.source import SourceError, load_plan
 from pytest_ebo.capture.config import Config
 from pytest_ebo.errors import SetupError
 from pytest_ebo.hooks import installed_harnesses
-from pytest_ebo.plugin.cassettes import cassette_path
-from pytest_ebo.plugin.gates import Gate
 from pytest_ebo.plugin.live import is_live
+from pytest_ebo.plugin.live.cassettes import cassette_path
+from pytest_ebo.plugin.live.gates import Gate
 from pytest_ebo.plugin.selection import harness_of
 from pytest_ebo.plugin.trail import Trail
 from pytest_ebo.scenarios.inputs import Inputs
@@ -69,7 +69,7 @@ class OneEntry:
 
     @property
     def bundles(self) -> list[Path]:
-        return [path for path in self._trail.bundles if path.is_dir()] if self._trail else []
+        return self._trail.existing() if self._trail else []
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:

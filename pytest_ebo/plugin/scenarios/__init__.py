@@ -22,7 +22,7 @@ class ScenarioFile(pytest.Module):
     """An eval file. pytest also makes these for files that it then passes by, unread."""
 
     def collect(self) -> Iterator[pytest.Item]:
-        from pytest_ebo.plugin.scenario_tests import collect_tasks
+        from pytest_ebo.plugin.scenarios.tasks import collect_tasks
 
         return collect_tasks(self)
 

@@ -24,8 +24,8 @@ from pytest_ebo.model.cassette.masks import Masks
 from pytest_ebo.model.cassette.player import Player
 from pytest_ebo.model.cassette.recorder import Recorder
 from pytest_ebo.model.upstream import Upstream
-from pytest_ebo.plugin.gates import Gate
 from pytest_ebo.plugin.live import RECORDING
+from pytest_ebo.plugin.live.gates import Gate
 
 MAX_NAME_LENGTH = 120
 

@@ -1,4 +1,4 @@
-"""Bundles that an xdist worker makes elsewhere come back to the controller, verified."""
+"""Getting an xdist worker's bundles, verified, and its reports back to the controller."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def pytest_configure_node(node: Any) -> None:
     spec = node.gateway.spec
     if spec.popen and not (spec.chdir or spec.via):
         return  # It writes straight into the controller's directory.
-    from pytest_ebo.plugin.transfer import Receiver
+    from pytest_ebo.plugin.remote.transfer import Receiver
 
     channel = node.workerinput[_CHANNEL] = node.gateway.newchannel()
     receiver = Receiver(bundle_root(node.config), channel)
@@ -38,7 +38,7 @@ def pytest_runtest_makereport(
     if not (trail and channel):
         return (yield)
     from pytest_ebo.errors import BundleError
-    from pytest_ebo.plugin.transfer import send
+    from pytest_ebo.plugin.remote.transfer import send
 
     lost = item.stash.setdefault(_LOST, [])
     for path in trail.existing():
@@ -55,3 +55,18 @@ def pytest_runtest_makereport(
         else:
             report.outcome, report.longrepr = "failed", "\n".join(lost)
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable(report: object) -> Generator[None, Any, Any]:
+    """Undecodable output is kept as lone surrogates, and one of those would crash xdist."""
+    data = yield
+    return _encodable(data) if getattr(report, "longrepr", None) else data
+
+
+def _encodable(data: Any) -> Any:
+    if type(data) is str:
+        return data.encode(errors="backslashreplace").decode()
+    if type(data) is dict:
+        return {key: _encodable(value) for key, value in data.items()}
+    return type(data)(map(_encodable, data)) if type(data) in (list, tuple) else data

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, TypedDict
 
 import pytest
 
-from pytest_ebo.plugin.tally import trial_of, without_trial
 from pytest_ebo.plugin.trail import Trail
+from pytest_ebo.plugin.trials.tally import trial_of, without_trial
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Iterator
 
-    from pytest_ebo.plugin.cells import Cell, Fault
+    from pytest_ebo.plugin.sweeps.cells import Cell, Fault
 
 _CELL: pytest.StashKey[Cell] = pytest.StashKey()
 _POSITION = pytest.StashKey[int]()
@@ -49,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def ebo_fault(request: pytest.FixtureRequest) -> Fault:
     """The `kind` of fault that this test of a sweep meets, and at which `response`."""
-    from pytest_ebo.plugin.cells import Fault
+    from pytest_ebo.plugin.sweeps.cells import Fault
 
     cell = request.node.stash.get(_CELL, None)
     return cell.fault if cell else Fault()
@@ -60,7 +60,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if not (marker := metafunc.definition.get_closest_marker("fault_sweep")):
         return
     from ebo_faults import FaultsError
-    from pytest_ebo.plugin.cells import grid_of
+    from pytest_ebo.plugin.sweeps.cells import grid_of
 
     try:
         grid = grid_of(metafunc, marker)
@@ -79,7 +79,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     callspec = getattr(item, "callspec", None)
     if not (callspec and "ebo_fault" in callspec.params):
         pytest.fail("fault_sweep needs a test function that pytest can parametrize", pytrace=False)
-    from pytest_ebo.plugin.cells import Cell
+    from pytest_ebo.plugin.sweeps.cells import Cell
 
     trail, (grid, fault) = Trail.of(item), callspec.params["ebo_fault"]
     cell = item.stash[_CELL] = Cell(grid, fault, trail)

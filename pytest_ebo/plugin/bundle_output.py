@@ -1,13 +1,13 @@
-"""A test's verdict on its mocks, and what it prints about its bundles."""
+"""What pytest says about bundles: where they are, and the timeline under a failure."""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_ebo.plugin.trail import TRAIL, Trail, bundle_root
+from pytest_ebo.plugin.trail import TRAIL, bundle_root
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -27,30 +27,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """A call that the plan did not expect fails the test, even if the agent swallowed it."""
-    try:
-        yield
-    except BaseException as error:
-        try:
-            problems = _conclude(item, final=False)
-        except Exception as second:  # The test's own exception must stay the one reported.
-            problems = [str(second)]
-        if problems and not isinstance(error, pytest.skip.Exception):
-            error.add_note("\n" + "\n\n".join(problems))
-        raise
-    if problems := _conclude(item, final=True):
-        pytest.fail("\n\n".join(problems), pytrace=False)
-
-
-@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     trail = item.stash.get(TRAIL, None)
-    bundles = (
-        {path: trail.copies.get(path, str(path)) for path in trail.existing()} if trail else {}
-    )
+    if trail is None:
+        return (yield)
+    bundles = {path: trail.copies.get(path, str(path)) for path in trail.existing()}
     for kept in filter(None, bundles.values()):
         if (BUNDLE_PROPERTY, kept) not in item.user_properties:
             item.user_properties.append((BUNDLE_PROPERTY, kept))
@@ -59,13 +42,6 @@ def pytest_runtest_makereport(
         for path, copy in list(bundles.items())[-LISTED_BUNDLES:]:
             report.sections.append(("ebo timeline", _describe(path, copy or path, report)))
     return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_report_to_serializable(report: object) -> Generator[None, Any, Any]:
-    """Undecodable output is kept as lone surrogates, and one of those would crash xdist."""
-    data = yield
-    return _encodable(data) if getattr(report, "longrepr", None) else data
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
@@ -83,36 +59,6 @@ def bundles_of(report: object) -> list[str]:
     """The paths of the bundles that a test had made by the time of `report`."""
     properties = getattr(report, "user_properties", ())
     return [str(value) for name, value in properties if name == BUNDLE_PROPERTY]
-
-
-def _encodable(data: Any) -> Any:
-    if type(data) is str:
-        return data.encode(errors="backslashreplace").decode()
-    if type(data) is dict:
-        return {key: _encodable(value) for key, value in data.items()}
-    return type(data)(map(_encodable, data)) if type(data) in (list, tuple) else data
-
-
-def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
-    trail = item.stash.get(TRAIL, None)
-    if trail is None:
-        return []
-    trail.judged = trail.faults.problems(final=final) if trail.faults else []
-    problems = trail.judged.copy()
-    problems += trail.model.problems(final=final and not trail.cut_short) if trail.model else []
-    if trail.faults and not trail.bundles and trail.faults.plan.names:
-        # An agent that never started did not leave a completed run.
-        agent_never_ran = "agent" in getattr(item, "fixturenames", ()) and not trail.faults.records
-        if not agent_never_ran:
-            _seal_mocks_only(trail)
-    return problems
-
-
-def _seal_mocks_only(trail: Trail) -> None:
-    from pytest_ebo.capture.dependencies import seal_mocks_only
-
-    assert trail.faults
-    seal_mocks_only(*trail.begin(), trail.faults.plan, trail.faults.records)
 
 
 def _describe(path: Path, kept: str | Path, report: pytest.TestReport) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_ebo.plugin.outcome import shown_path
+from pytest_ebo.plugin.bundle_output import shown_path
 from pytest_ebo.plugin.results import RECORDER
 from pytest_ebo.plugin.trail import bundle_root
 

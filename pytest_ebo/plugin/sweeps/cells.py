@@ -14,7 +14,7 @@ from ebo_faults.errors import unknown_name
 from ebo_faults.plan import Address
 from ebo_faults.sweep import FaultKind, Injection, Sweep, distinct, name_from, named_responses
 from pytest_ebo.errors import EboError
-from pytest_ebo.plugin.declarations import declarations
+from pytest_ebo.plugin.sweeps.declarations import declarations
 from pytest_ebo.plugin.trail import Trail
 
 _NOT_GIVING_UP = (EboError, subprocess.TimeoutExpired, TimeoutError)

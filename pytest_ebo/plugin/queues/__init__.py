@@ -33,7 +33,7 @@ def pytest_collection_finish(session: pytest.Session) -> Generator[None, None, N
     if not (file := config.getoption("ebo_freeze")) or session.testsfailed or not session.items:
         return
     from pytest_ebo.errors import SetupError
-    from pytest_ebo.plugin.queues import freeze
+    from pytest_ebo.plugin.queues.entries import freeze
 
     try:
         queue = freeze(session, config.invocation_params.dir / file)

@@ -12,7 +12,7 @@ from ebo_faults.source import SourceError
 from ebo_faults.source.admission import warn
 from pytest_ebo.hooks import installed_harnesses
 from pytest_ebo.plugin.agent import Agent
-from pytest_ebo.plugin.collect import installed_graders
+from pytest_ebo.plugin.scenarios import installed_graders
 from pytest_ebo.plugin.selection import chosen_harnesses
 from pytest_ebo.scenarios.case import Case
 from pytest_ebo.scenarios.load import Scenario, load_scenario

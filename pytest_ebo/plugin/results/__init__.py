@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import pytest
 
-from pytest_ebo.plugin.outcome import bundles_of
+from pytest_ebo.plugin.bundle_output import bundles_of
 from pytest_ebo.plugin.selection import harness_of
 from pytest_ebo.plugin.sweeps import swept_of
-from pytest_ebo.plugin.tally import trial_of
 from pytest_ebo.plugin.trail import TRAIL, bundle_root
+from pytest_ebo.plugin.trials.tally import trial_of
 
 if TYPE_CHECKING:
     from collections.abc import Generator

@@ -14,8 +14,8 @@ import pytest
 from _pytest.junitxml import xml_key
 
 from pytest_ebo.errors import CassetteMismatch, EboError, RunFailed
-from pytest_ebo.plugin.tally import Outcome, Tally, Trial, trial_of, without_trial
 from pytest_ebo.plugin.trail import TRAIL
+from pytest_ebo.plugin.trials.tally import Outcome, Tally, Trial, trial_of, without_trial
 
 if TYPE_CHECKING:
     from collections.abc import Generator
