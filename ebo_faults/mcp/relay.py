@@ -26,7 +26,8 @@ async def answer_relay(ledger: Ledger, caller: Caller) -> None:
                 caller.exit(BROKEN_EXIT_CODE, stderr=f"{trouble}\n".encode(), crash=False)
             else:
                 caller.exit(code, crash=True)
-            tasks.cancel_scope.cancel()
+            # The group ends when the shim does. Were the FIFO removed any sooner, a shim that had
+            # yet to open it would create a plain file in its place.
     finally:
         stdin.close()
 

@@ -226,3 +226,14 @@ def test_an_undeclared_server_is_refused(faults):
     with spawned(faults.mcp_servers["db"]["command"], "dbb") as process:
         assert process.wait(PATIENCE) == 125
         assert b"did you mean 'db'?" in process.stderr.read()
+
+
+def test_a_relay_that_is_refused_at_once_leaves_its_slot_fit_for_the_next(faults):
+    faults.mcp("db").tool("get").on().always(ok("row"))
+    for _ in range(20):  # The refusal races with the shim's opening of its FIFO.
+        assert call(faults, faults.mcp_servers["db"]["command"], "dbb", input=b"").returncode == 125
+
+    with relay(faults) as process:
+        assert text_of(ask(process, tool_call(1))) == "row"
+    [problem] = faults.problems()
+    assert "did you mean 'db'?" in problem
