@@ -123,7 +123,7 @@ def _parents() -> list[Path]:
 def _template() -> str:
     """The shim without its comments and indentation, which a shell would read on every call."""
     source = Path(__file__).with_name("shim.sh").read_text()
-    return re.sub(r"(?m)^(?: +|# .*\n)", "", source)
+    return re.sub(r"(?m)^(?: *# .*\n| +)", "", source)
 
 
 @functools.cache

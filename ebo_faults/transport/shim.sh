@@ -1,5 +1,9 @@
 #!/bin/sh
 # A pytest-ebo mock. It relays this call to the test that declared it, and obeys the reply.
+# slot.py describes the protocol, and root.py fills in the names between at signs.
+# Descriptors: 8 writes the request and receipts, and holds the slot; 7 reads; 6 and 9 are scratch.
+
+# Undo whatever the caller's environment has done to this shell.
 set +aeuCvx
 unset -f command kill printf read test
 unset TMOUT
@@ -19,6 +23,7 @@ while :; do
     read -r _ebo_line <&7 && break
     _ebo_n=$((_ebo_n + 1))
   else
+    # Every slot is taken: wait for the bell, and try them all again.
     _ebo_at=$_ebo_root/ebo.bell _ebo_n=0
     test -p "$_ebo_at" && command exec 8>&- 9<>"$_ebo_at" 7<"$_ebo_at" 9<&- &&
       read -r _ebo_line <&7 || _ebo_gone
@@ -33,8 +38,9 @@ while IFS= read -r _ebo_line <&7; do
   case $_ebo_line in
   o*) printf %b "$_ebo_arg" || exit 125 ;;
   e*) printf %b "$_ebo_arg" >&2 || exit 125 ;;
-  O*) "$_ebo_cat" "$_ebo_at.stdout" 2>/dev/null 7<&- 8>&- || exit 125 ;;
-  E*) "$_ebo_cat" "$_ebo_at.stderr" >&2 2>/dev/null 7<&- 8>&- || exit 125 ;;
+  # The file is opened before 8 is closed, so that a `cat` which outlives us has our own output.
+  O*) "$_ebo_cat" 2>/dev/null <"$_ebo_at.stdout" 7<&- 8>&- || exit 125 ;;
+  E*) "$_ebo_cat" >&2 2>/dev/null <"$_ebo_at.stderr" 7<&- 8>&- || exit 125 ;;
   h*) _ebo_head=$_ebo_arg ;;
   l*) printf '%s\n' "$_ebo_head$_ebo_arg" && printf '0\n' >&8 || exit 125 ;;
   a*) printf '0\n' >&8 || _ebo_gone ;;
@@ -61,8 +67,10 @@ while IFS= read -r _ebo_line <&7; do
       _ebo_dir=${_ebo_path%%:*} _ebo_path=${_ebo_path#*:}
       _ebo_real=${_ebo_dir:-.}/$_ebo_name
       test -f "$_ebo_real" && test -x "$_ebo_real" || continue
+      # Pass over every directory of mocks, and any link to this one.
       test -p "$_ebo_dir/../ebo.bell" || test "$_ebo_real" -ef "$0" && continue
-      # The tether hears the program's pid, then a line from us. If it ends first, we were killed.
+      # A watcher reads the program's pid from the tether FIFO, and then a line that we write once
+      # the program has ended. If that line never comes, we were killed, so it kills the program.
       command exec 9<>"$_ebo_at.tether" 7<"$_ebo_at.tether" || _ebo_gone
       (
         exec <&7 >/dev/null 2>&1 7<&- 8>&- 9<&-

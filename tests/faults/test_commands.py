@@ -180,6 +180,27 @@ def test_there_is_no_receipt_until_both_streams_are_written(faults, stream):
     assert [(c.state, c.exit_code) for c in faults.calls()] == [("interrupted", None)]
 
 
+def test_the_cat_of_a_killed_shim_never_copies_the_next_callers_output(
+    faults, tmp_path, monkeypatch
+):
+    os.mkfifo(gate := tmp_path / "gate")
+    late_cat = script(tmp_path / "late-cat", 'echo started; read -r line <"$GATE"; exec cat "$@"')
+    monkeypatch.setattr("ebo_faults.transport.root._real_cat", lambda: str(late_cat))
+    faults.command("gh").on().sequence(ok("a" * 5000), ok("b" * 5000))
+    os.mkfifo(second_gate := tmp_path / "second-gate")
+
+    with spawned("gh", env={**faults.env, "GATE": str(gate)}) as first:
+        assert first.stdout.readline() == b"started\n"
+        first.kill()
+        wait_for(faults, "interruption")
+        with spawned("gh", env={**faults.env, "GATE": str(second_gate)}) as second:
+            assert second.stdout.readline() == b"started\n"
+            gate.write_text("\n")
+            copied = first.stdout.read()
+            second_gate.write_text("\n")
+            assert (copied, second.stdout.read()) == (b"a" * 5000, b"b" * 5000)
+
+
 def test_64_callers_get_each_step_exactly_once(faults):
     steps = [ok(str(number)) for number in range(640)]
     faults.command("gh").on(...).sequence(*steps)
