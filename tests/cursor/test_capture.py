@@ -52,9 +52,11 @@ def run(request, tmp_path_factory):
         patch.delenv("no_proxy", raising=False)
         faults.command("gh").on("pr", "list").sequence(fail("HTTP 502"), ok("[]"))
         faults.mcp("depot").tool("stock").on(sku="bolt").sequence(ok("four"))
-        yield agent.run(
+        run = agent.run(
             "Save the pull requests.", follow_ups=["Now note the stock."], sandbox=False
         )
+        patch.undo()  # Or the module stays marked as live, and its other tests are skipped.
+        yield run
 
 
 def test_the_bundle_verifies_and_names_what_it_proves(run):
