@@ -3,12 +3,14 @@
 import itertools
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_ebo.bundles import open_bundle
 from pytest_ebo.errors import BundleError, ExportRefused
 from pytest_ebo.evidence.journal import MALFORMED
 from pytest_ebo.evidence.sharing import Sanitiser, export
+from pytest_ebo.evidence.sharing.export import export_with
 from pytest_ebo.report.results import Result
 from pytest_ebo.report.stumps import without_stumps
 
@@ -34,16 +36,16 @@ class Sharer:
 
     def share(self, result: Result) -> Result:
         """`result`, sanitised and pointing at exports."""
-        clean = self._plain
+        informed = None
         if result.bundles or result.secrets:
-            try:  # Its name or its text may hold what only its runs know to be private.
-                clean = sanitiser_for(map(Path, result.bundles), result.secrets)
-            except UNREADABLE:  # Its export will say what is wrong.
-                clean = Sanitiser(secrets=result.secrets)
+            # Its name or its text may hold what only its runs know to be private.
+            with suppress(*UNREADABLE):  # Its export will say what is wrong.
+                informed = sanitiser_for(map(Path, result.bundles), result.secrets)
+        clean = informed or (Sanitiser(secrets=result.secrets) if result.secrets else self._plain)
         test, bundles, withheld = clean.text(result.test), [], list(result.withheld)
         for path in map(Path, result.bundles):
             try:
-                bundles.append(str(self._export(path, test, result.secrets)))
+                bundles.append(str(self._export(path, test, result.secrets, informed)))
             except UNREADABLE as error:
                 withheld.append(why_unreadable(error, path))
         text = clean.text(result.text)
@@ -56,13 +58,19 @@ class Sharer:
             }
         )
 
-    def _export(self, path: Path, test: str, secrets: Iterable[str]) -> Path:
+    def _export(
+        self, path: Path, test: str, secrets: Iterable[str], informed: Sanitiser | None
+    ) -> Path:
         run = open_bundle(path)
         if run.manifest.sharing != "restricted":
             return path
         name = re.sub(r"\W+", "-", test.rpartition("::")[2], flags=re.ASCII)[:60].strip("-")
         out = self._directory / f"{next(self._numbers):04}-{name}"
-        return export(run, out, secrets=secrets).path
+        if informed:
+            export_with(informed, run, out)
+        else:
+            export(run, out, secrets=secrets)
+        return out
 
 
 def why_unreadable(error: Exception, bundle: Path) -> str:

@@ -4,7 +4,10 @@ import re
 
 import pytest
 
+from pytest_ebo import say
 from pytest_ebo.cli import main
+from pytest_ebo.report.results import Result
+from pytest_ebo.report.sharing import Sharer
 from pytest_ebo.report.stumps import without_stumps
 from tests.report.support import everything_in, results_in, words
 
@@ -111,6 +114,15 @@ def test_failure_text_holds_no_source_local_or_half_of_a_secret(pytester, monkey
     assert len(list(pytester.path.glob("out/*/bundles/*"))) == 2
     text = results_in(pytester.path / "out")["test_patched_environment"]["text"]
     assert text.startswith("RuntimeError: refused [REDACTED]\n\nCaused by: KeyError: 'the cause'")
+
+
+@pytest.mark.harness("local")
+def test_what_one_run_of_a_test_names_as_secret_goes_from_its_others(agent, tmp_path):
+    runs = [agent.run(p, script=[say("Done.")]) for p in ("--password Zqaa1Zqaa2", "Zqaa1Zqaa2")]
+    result = Result(test="t", run_at=0, outcome="passed", bundles=[str(run.path) for run in runs])
+
+    assert len(Sharer(tmp_path).share(result).bundles) == 2
+    assert PLANTED.findall(everything_in(tmp_path)) == []
 
 
 @pytest.mark.parametrize(

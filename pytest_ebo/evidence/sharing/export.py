@@ -33,38 +33,47 @@ def export(
     source does not verify or the copy still holds anything private.
     """
     with _draft(run, Path(out)) as draft:
-        _write_checked(run, draft, sharing, secrets)
+        _write_checked(run, draft, sharing, Sanitiser(run, secrets=secrets))
     return Run(Path(out))
+
+
+def export_with(sanitiser: Sanitiser, run: Run, out: Path) -> None:
+    """As `export`, for a caller that has had `sanitiser` read `run` already."""
+    with _draft(run, out) as draft:
+        _write_checked(run, draft, "partner", sanitiser)
 
 
 def export_atif(run: Run, out: str | os.PathLike[str], *, secrets: Iterable[str] = ()) -> None:
     """Write a sanitised Harbor trajectory to the new file `out`. It refuses as `export` does."""
     with _draft(run, Path(out)) as draft:
-        bundle = draft.with_name("bundle")
-        scan = _write_checked(run, bundle, "public", secrets)
+        bundle, sanitiser = draft.with_name("bundle"), Sanitiser(run, secrets=secrets)
+        _write_checked(run, bundle, "public", sanitiser)
         document = trajectory(Run(bundle))
-        _refuse(run, _remainders(scan, "trajectory", [document]))
+        _refuse(run, _remainders(sanitiser.scan, "trajectory", [document]))
         draft.write_text(json.dumps(document, indent=1) + "\n")
 
 
 @contextmanager
 def _draft(run: Run, out: Path) -> Iterator[Path]:
+    """Check the source and the destination, and give a private path that then becomes `out`."""
     if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
         raise BundleError(f"{out} already exists")
     out = out.resolve()
     if out.is_relative_to(run.path.resolve()):
         raise BundleError(f"{out} is inside the bundle, which an export leaves alone")
+    if isinstance(run, ForeignRun):
+        raise BundleError(
+            f"{run.path} is in another tool's format, which cannot be sanitised; "
+            "`ebo show` and `ebo report --restricted` read it"
+        )
+    _refuse(run, (problem for problem in verify(run) if problem != NOT_SEALED))
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".ebo-export-", dir=out.parent) as private:
         yield Path(private, "draft")
         Path(private, "draft").rename(out)
 
 
-def _write_checked(run: Run, directory: Path, sharing: Sharing, secrets: Iterable[str]) -> Scan:
-    if isinstance(run, ForeignRun):
-        raise BundleError(f"{run.path} is in another tool's format, which can only be read")
-    _refuse(run, (problem for problem in verify(run) if problem != NOT_SEALED))
-    sanitiser = Sanitiser(run, secrets=secrets)
+def _write_checked(run: Run, directory: Path, sharing: Sharing, sanitiser: Sanitiser) -> None:
     directory.mkdir()
     try:
         Rewriter(run, sanitiser, directory).write(sharing)
@@ -74,7 +83,6 @@ def _write_checked(run: Run, directory: Path, sharing: Sharing, secrets: Iterabl
         raise ExportRefused(run.path, [Problem(MANIFEST, cause)]) from error
     _refuse(run, verify(copy))
     _refuse(run, _read_back(copy, sanitiser.scan))
-    return sanitiser.scan
 
 
 def _read_back(copy: Run, scan: Scan) -> Iterator[Problem]:
