@@ -21,7 +21,6 @@ from pytest_ebo.evidence.profile import Capability
 from pytest_ebo.evidence.writer import BundleWriter
 
 WIND_DOWN_GRACES = 5
-LONGEST_TIMER_MS = 2**30
 
 
 class Attempt:
@@ -96,7 +95,7 @@ class Attempt:
     @property
     def step_timeout_ms(self) -> int:
         """How long to wait for a script's command. A script cannot come back to it later."""
-        return math.ceil(min(self.request.timeout * 1000, LONGEST_TIMER_MS))
+        return math.ceil(self.request.timeout * 1000)
 
     def journal(self, name: str = "session") -> Journal:
         """The journal of native records `<name>.jsonl`."""

@@ -16,6 +16,9 @@ from pytest_ebo.evidence.tree import Exclusions
 StrPath = str | os.PathLike[str]
 Files = Mapping[str, str | bytes | Path] | StrPath
 
+MAX_SECONDS = 7 * 24 * 3600
+"""The longest timeout. A timer in Node that is set past 24 days fires at once."""
+
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _TAKES: dict[str, tuple[type | UnionType, str]] = {
     "files": (Mapping | str | os.PathLike | None, "a directory, or a mapping of paths to contents"),
@@ -100,6 +103,9 @@ class Request:
         for name in ("timeout", "max_turns", "tool_timeout"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise SetupError(f"{name} must be above 0, not {value!r}")
+        for name in ("timeout", "tool_timeout"):
+            if (getattr(self, name) or 0) > MAX_SECONDS:
+                raise SetupError(f"{name} may be {MAX_SECONDS:,} seconds at most")
         if self.retries < 0:
             raise SetupError(f"retries must be 0 or more, not {self.retries!r}")
         if unknown := set(self.signals) - set(SIGNALS):

@@ -12,11 +12,11 @@ from ebo_faults.source.mocks import EvalMocks, TaskMocks, repeated
 from ebo_faults.source.nodes import Map
 from ebo_faults.source.problems import Problem
 from ebo_faults.source.section import Section
+from pytest_ebo.capture.request import MAX_SECONDS
 from pytest_ebo.scenarios.script import ScriptItem
 from pytest_ebo.scenarios.sweep import SweepOrSwitch
 
 MAX_TRIALS = 1000
-MAX_SECONDS = 7 * 24 * 3600
 
 _IN_PYTHON = "write this as a Python test, with `faults.load`"
 _IN_FILES = "put the file in the workspace with `inputs.files`"

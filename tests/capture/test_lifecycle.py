@@ -70,6 +70,8 @@ def test_a_background_command_lasts_until_the_attempt_ends(agent):
         ({"script": DONE[0]}, "script takes a list of steps"),
         ({"env": {"HOME": "/elsewhere"}}, "env cannot set HOME"),
         ({"timeout": 0}, "timeout must be above 0"),
+        ({"timeout": float("inf")}, "timeout may be 604,800 seconds at most"),
+        ({"tool_timeout": 10**7}, "tool_timeout may be 604,800 seconds at most"),
         ({"telemetry": ["spans"]}, "telemetry takes logs, metrics, traces"),
         ({"env": {"A=B": "c"}}, "env takes variable names"),
     ],
