@@ -14,6 +14,7 @@ from typing import Any, Literal, get_args
 
 from ebo_faults.errors import LedgerError
 from ebo_faults.steps import Kind
+from ebo_faults.text import clip, printable
 
 Channel = Literal["command", "mcp"]
 State = Literal["delivered", "interrupted", "unmatched", "exhausted"]
@@ -59,8 +60,7 @@ class Call:
             text = shlex.join([self.name, *self.args])
         else:
             text = f"{self.name}.{self.tool}({json.dumps(self.args, ensure_ascii=False)})"
-        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_SHOWN_CHARACTERS])
-        return shown + ("..." if len(text) > _SHOWN_CHARACTERS else "")
+        return printable(clip(text, _SHOWN_CHARACTERS))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The errors of this package, named for whose fault they are."""
 
-import difflib
 from collections.abc import Iterable
+
+from ebo_faults.text import closest
 
 
 class FaultsError(Exception):
@@ -31,6 +32,6 @@ class UnreachableResponse(UserWarning):
 def unknown_name(what: str, name: object, known: Iterable[str]) -> PlanError:
     """The error for a name that is not among the `known`, with the nearest that is."""
     choices = sorted(known)
-    if close := difflib.get_close_matches(str(name), choices, n=1):
-        return PlanError(f"unknown {what} {name!r}; did you mean {close[0]!r}?")
+    if close := closest(str(name), choices):
+        return PlanError(f"unknown {what} {name!r}; did you mean {close!r}?")
     return PlanError(f"unknown {what} {name!r}; known: {', '.join(map(repr, choices)) or 'none'}")

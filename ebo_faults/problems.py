@@ -10,6 +10,7 @@ from ebo_faults.errors import unknown_name
 from ebo_faults.ledger import Ledger, answering_tool
 from ebo_faults.matchers import Argv, Carries
 from ebo_faults.plan import Plan
+from ebo_faults.text import clip, counted
 
 ALLOWABLE = ("unmatched", "exhausted", "unused")
 
@@ -78,7 +79,7 @@ def _exhausted(plan: Plan, call: IncomingCall) -> Iterator[str]:
     assert responses is not None
     assert call.response is not None
     response = responses[call.response]
-    yield f"{response} had {_count(len(response.steps), 'step')}, all spent"
+    yield f"{response} had {counted(len(response.steps), 'step')}, all spent"
     yield "to answer it, add a step, or give `then` a step that repeats"
 
 
@@ -86,7 +87,7 @@ def _miscounts(ledger: Ledger) -> Iterator[str]:
     made = Counter(r["name"] for r in list(ledger.records) if r.get("channel") == "command")
     for mock in ledger.plan.commands:
         if mock.expect_calls is not None and mock.expect_calls != made[mock.name]:
-            expected = _count(mock.expect_calls, "call")
+            expected = counted(mock.expect_calls, "call")
             yield f"expect_calls: {mock.name} expected {expected}, but got {made[mock.name]}"
 
 
@@ -110,9 +111,5 @@ def _how_to_allow(problem: str, plan: Plan) -> str:
     return f'or expect it: faults.allow("{problem}"){in_a_file}'
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def _clip(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."
+    return clip(line, _LONGEST_LINE)

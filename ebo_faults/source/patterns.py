@@ -1,12 +1,11 @@
 """The file format's regular expressions, which are RE2: no backtracking, and Go's syntax."""
 
-import re
 from functools import lru_cache
 from typing import Any
 
 import re2
 
-_NOT_UNICODE = re.compile("[\ud800-\udfff]")
+from ebo_faults.text import replace_surrogates
 
 
 def check(pattern: str) -> str:
@@ -21,12 +20,12 @@ def check(pattern: str) -> str:
 
 def search(pattern: str, text: str) -> bool:
     """Whether `pattern` matches somewhere in `text`."""
-    return _compile(pattern).search(_NOT_UNICODE.sub("\ufffd", text)) is not None
+    return _compile(pattern).search(replace_surrogates(text)) is not None
 
 
 def fullmatch(pattern: str, text: str) -> bool:
     """Whether `pattern` matches the whole of `text`."""
-    return _compile(pattern).fullmatch(_NOT_UNICODE.sub("\ufffd", text)) is not None
+    return _compile(pattern).fullmatch(replace_surrogates(text)) is not None
 
 
 @lru_cache(maxsize=1024)

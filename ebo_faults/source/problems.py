@@ -1,12 +1,14 @@
 """What can be wrong with a file, and where."""
 
-import difflib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ebo_faults.errors import PlanError
+from ebo_faults.text import closest
+
+TYPO_LIKENESS = 0.7  # How alike two words in a file must be for one to be taken for the other.
 
 # An error refuses the file. What is unsupported is well formed, and fails only the tasks it is in.
 Severity = Literal["error", "unsupported", "warning"]
@@ -56,16 +58,9 @@ class SourceWarning(UserWarning):
     """A file was admitted, but part of it has no effect."""
 
 
-def closest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
-    """The known word that `word` most likely is a misspelling of."""
-    by_lower = {option.lower(): option for option in known}
-    matches = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=cutoff)
-    return by_lower[matches[0]] if matches else None
-
-
 def suggest(word: str, known: Iterable[str]) -> str:
     """The fix for an unknown word: the likely one, or else all of them."""
     options = sorted(known)
-    if match := closest(word, options):
+    if match := closest(word, options, TYPO_LIKENESS):
         return f"did you mean `{match}`?"
     return f"expected one of: {', '.join(options) or '(there is none)'}"

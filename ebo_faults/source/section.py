@@ -19,7 +19,8 @@ from pydantic_core import ErrorDetails, PydanticKnownError
 
 from ebo_faults.source.admission import Admission
 from ebo_faults.source.nodes import Map, Node, Seq, as_written
-from ebo_faults.source.problems import Mark, Problem, closest, suggest
+from ebo_faults.source.problems import TYPO_LIKENESS, Mark, Problem, suggest
+from ebo_faults.text import closest
 
 # To drop one of these over a typo would let a test pass without its mocks or its checks.
 _VITAL = ("command_mocks", "mcp_mocks", "sequence", "tasks", "graders", "expected")
@@ -121,8 +122,9 @@ class Section(BaseModel):
                 admission.report(node.at(key), message, "unsupported")
         elif key not in cls.passed_over:
             known = list(_annotations(cls))
-            known += [other for other in cls.passed_over if closest(key, [other])]
-            refused = cls.is_closed(node) or admission.strict or closest(key, known) in _VITAL
+            known += [other for other in cls.passed_over if closest(key, [other], TYPO_LIKENESS)]
+            meant = closest(key, known, TYPO_LIKENESS)
+            refused = cls.is_closed(node) or admission.strict or meant in _VITAL
             message = f"unknown key `{key}`; {suggest(key, known)}"
             admission.report(node.at(key), message, "error" if refused else "warning")
 

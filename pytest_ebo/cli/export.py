@@ -28,9 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ebo_faults.text import printable
     from pytest_ebo.bundles import open_bundle
     from pytest_ebo.evidence.sharing import export, export_atif
-    from pytest_ebo.evidence.timeline import printable
 
     if unset := [name for name in arguments.secret_env if name not in os.environ]:
         raise SetupError(f"--secret-env: {', '.join(unset)} is not set")

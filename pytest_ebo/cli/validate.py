@@ -14,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ebo_faults.source import SourceError
+    from ebo_faults.text import counted
     from pytest_ebo.hooks import installed_harnesses, installed_plugins
     from pytest_ebo.plugin.scenarios import installed_graders
     from pytest_ebo.scenarios.load import load_scenario
@@ -41,6 +42,6 @@ def run(arguments: argparse.Namespace) -> int:
     elif valid:
         plans = [scenario.plan, *(case.plan for case in scenario.cases)]
         mocks = ", ".join(dict.fromkeys(name for plan in plans for name in plan.names))
-        tasks = f"{len(scenario.cases)} task{'' if len(scenario.cases) == 1 else 's'}"
+        tasks = counted(len(scenario.cases), "task")
         print(f"{arguments.file}: valid; {tasks}; mocks: {mocks or 'none'}")
     return 0 if valid else 1

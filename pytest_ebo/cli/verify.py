@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_ebo.evidence.timeline import printable
+    from ebo_faults.text import printable
 
     problems, summary = _verify(arguments.path)
     if arguments.json:
@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _verify(path: Path) -> tuple[list[Problem], str]:
+    from ebo_faults.text import counted
     from pytest_ebo.bundles import open_bundle, verify_bundle
     from pytest_ebo.evidence.manifest import MANIFEST
     from pytest_ebo.evidence.timeline import headline
@@ -38,6 +39,6 @@ def _verify(path: Path) -> tuple[list[Problem], str]:
 
         if found := verify_directory(path):
             count, problems = found
-            return problems, f"{count:,} bundle{'' if count == 1 else 's'}"
+            return problems, counted(count, "bundle")
     problems = verify_bundle(path)
     return problems, "" if problems else headline(open_bundle(path))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ebo_faults.calls import Call
+from ebo_faults.text import printable
 from pytest_ebo.evidence.events import Event, PackedEvents
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.summaries import Tool, text_of
@@ -76,11 +77,6 @@ def headline(run: Run) -> str:
             f"containment: {setting.containment}): {ending}"
         )
     return f"mocks only: {ending}"
-
-
-def printable(text: str) -> str:
-    """Agents' text stays text: it cannot steer a terminal or break its encoding."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _row(moment: Moment, indent: str, width: int) -> str:

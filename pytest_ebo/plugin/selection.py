@@ -101,12 +101,12 @@ def _unsettled(item: pytest.Item, names: list[str]) -> str | None:
 
 
 def _unknown(config: pytest.Config, name: str) -> str | None:
-    from difflib import get_close_matches
-
     names = sorted(installed_harnesses(config.pluginmanager))
     if name in names:
         return None
-    guess = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
+    from ebo_faults.text import closest
+
+    guess = f" Did you mean {near!r}?" if (near := closest(name, names)) else ""
     return f"No harness is named {name!r}.{guess} Installed: {', '.join(names)}."
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from ebo_faults.text import printable
 from pytest_ebo.evidence.secrets import named_secrets
-from pytest_ebo.evidence.timeline import printable
 from pytest_ebo.report.limits import clip
 from pytest_ebo.report.sharing import sanitiser_for
 from pytest_ebo.report.stumps import without_stumps

@@ -6,7 +6,7 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
-from pytest_ebo.evidence.timeline import printable
+from ebo_faults.text import printable
 from pytest_ebo.report.limits import clip
 
 

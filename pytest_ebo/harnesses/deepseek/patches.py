@@ -1,6 +1,5 @@
 """Checking a composition's patches. The runtime passes over most mistakes without a word."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
+from ebo_faults.text import closest
 from pytest_ebo.errors import SetupError
 from pytest_ebo.harnesses.deepseek.rows import Row, Rows
 
@@ -126,8 +126,8 @@ def _unknown(names: Iterable[Any], known: Iterable[str], noun: str) -> Iterator[
     choices = list(known)
     for name in names:
         if name not in choices:
-            close = difflib.get_close_matches(str(name), choices, 1)
-            hint = f"; did you mean {close[0]!r}?" if close else ""
+            close = closest(str(name), choices)
+            hint = f"; did you mean {close!r}?" if close else ""
             yield f"the runtime would ignore the {noun} {name!r}{hint}"
 
 

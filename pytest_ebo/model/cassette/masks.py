@@ -21,6 +21,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from ebo_faults.text import replace_surrogates
 from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH
 from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, FORMATS
 from pytest_ebo.evidence.sharing.spans import Rules, Span, replace
@@ -32,7 +33,6 @@ IGNORED = "{{ebo:ignored}}"
 _FORMATS = Rules(*FORMATS)
 _IN_CONTEXT = Rules(*(rule for rule in CREDENTIALS if rule not in FORMATS))
 _MARK = re.compile(r"\{\{ebo:[^{}]+\}\}")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Sent(NamedTuple):
@@ -133,7 +133,7 @@ class Masks:
         return dict(_edit(with_names, self._private.restore, in_arguments=True))
 
     def _hide_private(self, text: str) -> str:
-        return self._private.hide(_SURROGATE.sub("\ufffd", text))  # YAML holds no half character.
+        return self._private.hide(replace_surrogates(text))  # YAML cannot hold them.
 
     def _hide_credentials(self, text: str) -> str:
         named = (span for span in _IN_CONTEXT.find(text) if _is_opaque(text[span.start : span.end]))

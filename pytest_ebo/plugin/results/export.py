@@ -70,9 +70,10 @@ class Exporter:
             write(f"ebo: {trouble}", red=True)
         if not self._is_written:
             return
-        bundles = sum(len(result.bundles) for result in upload.results)
-        plural = "" if bundles == 1 else "s"
-        write(f"ebo: exported {bundles:,} bundle{plural}; report: {shown_path(upload.report)}")
+        from ebo_faults.text import counted
+
+        bundles = counted(sum(len(result.bundles) for result in upload.results), "bundle")
+        write(f"ebo: exported {bundles}; report: {shown_path(upload.report)}")
         if others := upload.unchecked():
             names = ", ".join(others[:LISTED]) + (", ..." if others[LISTED:] else "")
             write(f"ebo: also in {shown_path(upload.directory)}, unchecked: {names}", yellow=True)

@@ -10,8 +10,9 @@ from ebo_faults.source import patterns
 from ebo_faults.source.admission import Admission
 from ebo_faults.source.fields import Count, Name, Regex
 from ebo_faults.source.nodes import Map
-from ebo_faults.source.problems import Problem, closest
+from ebo_faults.source.problems import Problem
 from ebo_faults.source.section import Section
+from ebo_faults.text import closest
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.summaries import Tool
 from pytest_ebo.scenarios.graders.arguments import Condition
@@ -19,7 +20,7 @@ from pytest_ebo.scenarios.graders.base import Grader
 
 # What evals written for waza call these kinds of tool.
 _WAZA_NAMES = {"shell": ("bash",), "read": ("view",), "write": ("create", "edit")}
-_A_SLIP = 0.85  # How alike two names must be; those of one server share much as it is.
+_TYPO_LIKENESS = 0.85  # High, because the tools of one server all begin with its name.
 
 
 def _not_zero(limit: int) -> int:
@@ -60,7 +61,7 @@ class _ToolUse(Grader):
         tools = [(server.name, tool.name) for server in plan.servers for tool in server.tools]
         known = [name.lower() for tool in tools for name in _mcp_names(*tool)]
         for name in map(str.lower, self.forbidden_tools):
-            if name not in known and (meant := closest(name, known, cutoff=_A_SLIP)):
+            if name not in known and (meant := closest(name, known, _TYPO_LIKENESS)):
                 message = f"no MCP mock has the tool `{name}`; did you mean `{meant}`?"
                 admission.report(self.at("forbidden_tools"), message, "warning")
 
