@@ -21,6 +21,7 @@ from pytest_ebo.evidence.profile import Capability
 from pytest_ebo.evidence.writer import BundleWriter
 
 WIND_DOWN_GRACES = 5
+"""How many grace periods a driver has, after a stop, to close its runtime."""
 
 
 class Attempt:
@@ -70,14 +71,14 @@ class Attempt:
         """For the driver to fill: the settings in force, as JSON data."""
         self.probed: dict[str, Capability] = {}
         """For the driver to fill: what this version of the runtime turned out to offer."""
-        self.uses_own_collector = False
-        """For the driver to set: telemetry goes to the user's collector, not to `otlp_url`."""
         self.before_step: Callable[[Any], Awaitable[None]] = lambda _: anyio.lowlevel.checkpoint()
         """For the driver to set, if its runtime may ask for a script's next step while the last
         one still runs. It is shown the request, and returns when that may be answered."""
 
         self.stopped: Terminal | None = None
+        """Why `stop` was called, if it was."""
         self.driving = anyio.CancelScope()
+        """For the lifecycle: the scope around the whole of `drive`."""
         self._work: anyio.CancelScope | None = None
         self._harness = conditions.harness
         self._bundle = bundle

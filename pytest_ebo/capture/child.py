@@ -85,10 +85,12 @@ class Child:
         """
         self._inbox.close()
         self._stdin.close()
+        was_signalled = False
         for signal, send in ("SIGTERM", self._process.terminate), ("SIGKILL", self._process.kill):
             with anyio.move_on_after(grace):
                 await self._process.wait()
-                return signal == "SIGTERM"
+                return not was_signalled
+            was_signalled = True
             self._journal.observe("process/signalled", {"signal": signal})
             with suppress(ProcessLookupError):
                 send()

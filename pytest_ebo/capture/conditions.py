@@ -44,10 +44,8 @@ def settle(
 ) -> Conditions:
     """Raises `SetupError` for whatever the harness cannot do, rather than do less."""
     __tracebackhide__ = True
-    needs = [route.kind, *request.needs()]
-    needs += ["commands"] * bool(plan.commands) + ["mcp"] * bool(plan.servers)
-    needs += ["sandbox"] * bool(request.sandbox)
-    for need in needs:
+    asked = {"commands": plan.commands, "mcp": plan.servers, "sandbox": request.sandbox}
+    for need in (route.kind, *request.needs(), *(name for name in asked if asked[name])):
         if not harness.profile.supports(need):
             reason = harness.profile.capability(need).reason
             raise SetupError(f"the {harness.name} harness does not support {need}: {reason}")

@@ -2,7 +2,7 @@
 
 import json
 import os
-import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 from pytest_ebo.capture.request import StrPath
 from pytest_ebo.errors import SetupError
 from pytest_ebo.evidence.encoding import digest, json_line
+from pytest_ebo.evidence.secrets import is_secret_name
 from pytest_ebo.evidence.tree import Exclusions
 
 ConfigSource = StrPath | Mapping[str, Any] | Sequence[StrPath | Mapping[str, Any]]
@@ -21,8 +22,6 @@ R = TypeVar("R", bound="ConfigRecord")
 
 MAX_RECORD_BYTES = 2**20
 MAX_SAFE_INTEGER = 2**53 - 1
-
-_CREDENTIAL = re.compile(r"(api_?key|token|secret|password|credentials?|authorization)$", re.I)
 
 
 class Section(BaseModel):
@@ -50,6 +49,13 @@ class ConfigRecord(Section):
     def model_id(self) -> str | None:
         """The model that this record names."""
         return None
+
+
+def distinct(names: list[str]) -> list[str]:
+    """A validator for a list of names."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} is named twice")
+    return names
 
 
 def _bare(name: str) -> str:
@@ -118,7 +124,8 @@ def load_config(
     config = Config()
     for where, file, text, data in _documents(source):
         record = _validate(where, file.absolute().parent if file else Path.cwd(), data, types)
-        config.files |= {file} if file else set()
+        if file:
+            config.files.add(file)
         if record.kind in config.records:
             raise SetupError(f"{where}: a second {record.kind} record")
         config.records[record.kind] = record
@@ -178,7 +185,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     for key, value in pairs:
         if key in data:
             raise ValueError(f"the key {key!r} stands twice")
-        if _CREDENTIAL.search(key):
+        if is_secret_name(key):
             raise ValueError(f"{key!r} is a credential; those come only from the environment")
         data[key] = value
     return data

@@ -1,6 +1,7 @@
 """What a child is given: a few named variables, an empty home, and mocks in its shells."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterable
@@ -39,3 +40,8 @@ def write_shell_setup(path: Path, home: Path, mocks: Path, commands: Iterable[st
     ]
     for script in (path, *(home / name for name in PROFILES)):
         script.write_bytes(os.fsencode("\n".join(lines) + "\n"))
+
+
+def as_bash_env(script: Path) -> str:
+    """The value of BASH_ENV that names `script`. Bash expands it as if it stood in quotes."""
+    return re.sub(r'[\\$`"]', r"\\\g<0>", str(script))

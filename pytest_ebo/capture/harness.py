@@ -48,11 +48,11 @@ class Harness(ABC):
     records: ClassVar[Sequence[type[ConfigRecord]]] = ()
     """The configuration records that it takes."""
     placeholders: ClassVar[Sequence[str]] = ()
-    """Names that its sandbox leaves, empty, at the top of the workspace."""
+    """Empty files and directories that its sandbox leaves in the workspace."""
     credentials: ClassVar[str] = "a credential"
-    """What `credential` looks for, in words that can follow "set"."""
+    """What `credential` looks for, such as a variable's name. An error says "Set <this>."."""
     limits_turns: ClassVar[bool] = True
-    """If not, `max_turns` is kept by the model endpoint."""
+    """Whether its driver enforces `max_turns`. If not, the model endpoint does."""
     volatile: ClassVar[Sequence[str]] = ()
     """Patterns for text in its model requests that differs by day or host, which replay ignores."""
 

@@ -15,7 +15,7 @@ from ebo_faults import Faults
 from ebo_faults.scratch import Scratch
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.conditions import Conditions
-from pytest_ebo.capture.dependencies import plan_paths, record_plan
+from pytest_ebo.capture.mock_evidence import plan_paths, record_plan
 from pytest_ebo.capture.otlp import receive_otlp
 from pytest_ebo.capture.signals import deferred_signals, wait_for_signals
 from pytest_ebo.capture.snapshot import Snapshot
@@ -162,6 +162,7 @@ class _Lifecycle:
                 log=lambda exchange: exchanges.observe("exchange", exchange),
                 abort=lambda reason: attempt.stop(Terminal.failed(reason)),
                 over_budget=lambda reason: attempt.stop(Terminal.stopped("budget", reason)),
+                # Looked up at each call, as the driver has yet to set it.
                 before_step=lambda request: attempt.before_step(request),
             )
             if (limit := attempt.request.max_turns) and not self.harness.limits_turns:
@@ -246,7 +247,7 @@ class _Lifecycle:
             return {one: "received" if one in self.received else "unsupported" for one in SIGNALS}
         receipts: dict[Signal, Receipt] = dict.fromkeys(SIGNALS, "disabled")
         for signal in self.attempt.request.signals:
-            absent: Receipt = "not-checked" if self.attempt.uses_own_collector else "missing"
+            absent: Receipt = "not-checked" if self.attempt.request.own_collector else "missing"
             receipts[signal] = "received" if signal in self.received else absent
             if signal not in self.received:
                 self.bundle.gap("TELEMETRY_RECEIPT_MISSING", f"no {signal} arrived")

@@ -84,6 +84,8 @@ class Request:
     """Seconds between the steps of a shutdown. Only a limits record sets it."""
     exclusions: Exclusions = field(default_factory=Exclusions)
     """Only a capture profile sets it."""
+    own_collector: bool = False
+    """Telemetry goes to the user's collector, and not to ours. Only a capture profile sets it."""
 
     @classmethod
     def of(cls, prompt: str, files: Files | None, options: Mapping[str, Any]) -> Self:

@@ -33,7 +33,7 @@ class Snapshot:
         self._exclusions = exclusions
         self._bundle = bundle
         self._ignored = IgnoreRules()
-        self._start: dict[str, Entry] = {}
+        self._start: dict[str, Entry] = {}  # A scan compares what it finds with this.
         self._start = self._scan(read_rules=exclusions.gitignored)
 
     def package(self, placeholders: Collection[str]) -> None:

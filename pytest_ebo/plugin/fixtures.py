@@ -125,7 +125,7 @@ def _conclude(item: pytest.Item, *, final: bool) -> list[str]:
 
 
 def _seal_mocks_only(trail: Trail) -> None:
-    from pytest_ebo.capture.dependencies import seal_mocks_only
+    from pytest_ebo.capture.mock_evidence import seal_mocks_only
 
     assert trail.faults
     seal_mocks_only(*trail.begin(), trail.faults.plan, trail.faults.records)

@@ -60,7 +60,7 @@ def test_what_goes_to_a_users_collector_is_not_claimed_as_received(agent):
         (record("harness", adapter="codex-app-server"), "adapter: Input should be"),
         (record("native-limits", maxTurns=0), "maxTurns: Input should be greater"),
         (record("native-limits", maxBudgetUsd=-1), "maxBudgetUsd: Input should be greater"),
-        (record("native-tool-policy", tools=["Bash", "Bash"]), "stands twice"),
+        (record("native-tool-policy", tools=["Bash", "Bash"]), "'Bash' is named twice"),
         (record("native-tool-policy", allowedTools=[""]), "allowedTools.0"),
         (record("native-tool-policy", permissionMode="bypassPermissions"), "allowDangerously"),
         (record("capture-profile", telemetry={"protocol": "grpc"}), "grpc needs an endpoint"),

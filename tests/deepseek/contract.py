@@ -12,9 +12,9 @@ from pathlib import Path
 from deepseek_harness import HarnessClient, HarnessConfig
 
 from pytest_ebo.capture.config import Config
-from pytest_ebo.harnesses.deepseek import DeepSeek, install, patches, rows
+from pytest_ebo.harnesses.deepseek import DeepSeek, installation, patches, rows
 
-PATH = Path(__file__).parents[2] / f"contracts/deepseek-{install.VERSION}/contract.json"
+PATH = Path(__file__).parents[2] / f"contracts/deepseek-{installation.VERSION}/contract.json"
 METHODS = "start", "initialize", "session_prompt", "subscribe_notifications", "request", "close"
 ROWS = (
     *(*rows.STOCK, *rows.TELEMETRY, *rows.OUTBOUND, *rows.INTERACTIVE, *rows.UNSCRIPTED),
@@ -31,7 +31,7 @@ def observe():
     callables = {name: getattr(HarnessClient, name) for name in METHODS} | {"config": HarnessConfig}
     return {
         "version": runtime.version,
-        "digests": {runtime.executable.name: install.runtime_reference(None)["digest"]},
+        "digests": {runtime.executable.name: installation.runtime_reference(None)["digest"]},
         "client": {name: list(inspect.signature(it).parameters) for name, it in callables.items()},
         "rows": {id: stock[id]["name"] for id in ROWS},
     }

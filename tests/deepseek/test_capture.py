@@ -8,7 +8,7 @@ from ebo_faults import fail, hang, ok
 from pytest_ebo import http_error, mcp, native, say, shell, think, write
 from pytest_ebo.bundles import verify_bundle
 from pytest_ebo.evidence.sharing import export
-from pytest_ebo.harnesses.deepseek.install import cache_directory
+from pytest_ebo.harnesses.deepseek.installation import cache_directory
 from tests.deepseek.support import endings, everything, payloads
 from tests.support import agent_for
 

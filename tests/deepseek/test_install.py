@@ -5,7 +5,7 @@ import pytest
 
 from pytest_ebo.capture.config import Config
 from pytest_ebo.errors import SetupError
-from pytest_ebo.harnesses.deepseek import DeepSeek, install, rows
+from pytest_ebo.harnesses.deepseek import DeepSeek, installation, rows
 from tests.deepseek import contract
 
 
@@ -22,14 +22,14 @@ def test_the_installed_runtime_matches_the_contract():
 def test_another_version_is_refused_with_the_fix(monkeypatch):
     monkeypatch.setattr(metadata, "version", lambda _name: "0.3.0")
 
-    with pytest.raises(SetupError, match=f"pip install {install.REQUIREMENT}"):
+    with pytest.raises(SetupError, match=f"pip install {installation.REQUIREMENT}"):
         DeepSeek().runtime(Config())
 
 
 def test_the_doctor_finds_an_altered_runtime_and_a_missing_sandbox(monkeypatch, tmp_path):
     assert next(iter(DeepSeek().diagnose())).fix is None
 
-    monkeypatch.setattr(install, "_wheel_digest", lambda: "sha256:" + "0" * 64)
+    monkeypatch.setattr(installation, "_wheel_digest", lambda: "sha256:" + "0" * 64)
     monkeypatch.setenv("PATH", str(tmp_path))
     runtime, sandbox = DeepSeek().diagnose()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from ebo_faults import Plan
 from ebo_faults.plan import CommandMock
 from pytest_ebo import open_bundle
-from pytest_ebo.capture.dependencies import record_plan
+from pytest_ebo.capture.mock_evidence import record_plan
 from pytest_ebo.capture.snapshot import Snapshot
 from pytest_ebo.evidence.machine import Machine
 from pytest_ebo.evidence.manifest import Manifest, Origin, Setting, Terminal

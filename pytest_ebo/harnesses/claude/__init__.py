@@ -9,11 +9,11 @@ from pytest_ebo.capture.harness import Diagnosis, Harness, Runtime
 from pytest_ebo.capture.route import Credential
 from pytest_ebo.evidence.events import Event
 from pytest_ebo.evidence.manifest import Terminal
-from pytest_ebo.evidence.profile import AVAILABLE, Hidden, Profile, partial, unsupported
 from pytest_ebo.evidence.projection import Journals
 from pytest_ebo.evidence.qualification import Gap
 from pytest_ebo.harnesses.claude import driver, mapping, protocol, runtime, tools
 from pytest_ebo.harnesses.claude.launch import OAUTH_TOKEN
+from pytest_ebo.harnesses.claude.profile import PROFILE
 from pytest_ebo.harnesses.claude.records import RECORDS
 from pytest_ebo.harnesses.claude.volatile import VOLATILE
 from pytest_ebo.model.script import Action, ToolCall
@@ -31,28 +31,7 @@ _ROUTES = (
 
 class Claude(Harness):
     name = "claude"
-    profile = Profile(
-        id="claude/v1",
-        capabilities={
-            **dict.fromkeys(("message", "tool", "context", "permission", "delegation"), AVAILABLE),
-            **dict.fromkeys(("runtime", "outcome", "parentage"), AVAILABLE),
-            "time": partial("only messages and tool results carry the runtime's own time"),
-            "model-request": unsupported("the stream shows replies, not requests"),
-            "artifact": unsupported("a file change shows only as the tool use that made it"),
-            "validation": unsupported("Claude Code does not say which commands are checks"),
-            **dict.fromkeys(("script", "cassette", "live", "commands", "mcp"), AVAILABLE),
-            **dict.fromkeys(("follow_ups", "max_turns", "tool_timeout", "retries"), AVAILABLE),
-            **dict.fromkeys(("skills", "project_config", "sandbox", "telemetry"), AVAILABLE),
-        },
-        hidden=(
-            Hidden(where={"type": "thinking"}, remove=("thinking", "signature")),
-            Hidden(where={"type": "redacted_thinking"}, remove=("data",)),
-        ),
-        id_fields=(
-            *("session_id", "uuid", "prompt_id", "request_id", "tool_use_id"),
-            *("parent_tool_use_id", "agent_id", "task_id", "hook_id"),
-        ),
-    )
+    profile = PROFILE
     records = RECORDS
     volatile = VOLATILE
     placeholders = (".claude",)

@@ -26,7 +26,6 @@ async def drive(attempt: Attempt) -> Terminal:
         )
     for skill in attempt.skills:
         skill.install(attempt.home / ".claude" / "skills")
-    attempt.uses_own_collector = launch.telemetry_settings(attempt).endpoint is not None
 
     argv = [str(attempt.runtime.executable), *launch.arguments(attempt)]
     async with attempt.spawn(argv, launch.environment(attempt)) as child:

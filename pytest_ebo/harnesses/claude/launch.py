@@ -25,7 +25,9 @@ _SANDBOX = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommand
 def arguments(attempt: Attempt) -> list[str]:
     """No `--system-prompt` is among them, so the stock one applies."""
     request, limits = attempt.request, attempt.config.get(Limits) or Limits()
-    sources = ["user"] * bool(attempt.skills) + ["project", "local"] * bool(request.project_config)
+    sources = ["user"] if attempt.skills else []
+    if request.project_config:
+        sources += ["project", "local"]
     options = {
         **_tool_policy(attempt),
         "max-turns": request.max_turns,
@@ -118,15 +120,11 @@ def _tool_policy(attempt: Attempt) -> dict[str, str | None]:
     }
 
 
-def telemetry_settings(attempt: Attempt) -> Telemetry:
-    profile = attempt.config.get(CaptureProfile)
-    return (profile and profile.telemetry) or Telemetry()
-
-
 def _telemetry(attempt: Attempt) -> dict[str, str]:
     if not attempt.otlp_url:
         return {"CLAUDE_CODE_ENABLE_TELEMETRY": "0"}
-    settings, signals = telemetry_settings(attempt), attempt.request.signals
+    profile, signals = attempt.config.get(CaptureProfile), attempt.request.signals
+    settings = (profile and profile.telemetry) or Telemetry()
     switches = {
         "CLAUDE_CODE_ENABLE_TELEMETRY": True,
         "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA": "traces" in signals,

@@ -5,15 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from pytest_ebo.capture.config import ConfigRecord, Section, WorkspaceOutcome
+from pytest_ebo.capture.config import ConfigRecord, Section, WorkspaceOutcome, distinct
 
 PermissionMode = Literal["default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions"]
-
-
-def _distinct(names: list[str]) -> list[str]:
-    if len(set(names)) < len(names):
-        raise ValueError("a name stands twice")
-    return names
 
 
 def _collector(url: str) -> str:
@@ -26,7 +20,7 @@ def _collector(url: str) -> str:
 
 
 Name = Annotated[str, Field(pattern=r"^\S(.*\S)?$")]
-Names = Annotated[list[Name], AfterValidator(_distinct)]
+Names = Annotated[list[Name], AfterValidator(distinct)]
 
 
 class ClaudeRecord(ConfigRecord):
@@ -98,6 +92,8 @@ class CaptureProfile(ClaudeRecord):
 
     def options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"telemetry": self.telemetry is not None}
+        if self.telemetry and self.telemetry.endpoint:
+            options["own_collector"] = True
         if self.workspace_outcome:
             options["exclusions"] = self.workspace_outcome.exclusions()
         return options

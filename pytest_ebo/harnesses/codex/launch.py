@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pytest_ebo.capture.attempt import Attempt
-from pytest_ebo.capture.environment import PROFILES
+from pytest_ebo.capture.environment import PROFILES, as_bash_env
 from pytest_ebo.harnesses.codex.records import ModelRecord, PolicyRecord, SandboxMode
 from pytest_ebo.model.endpoint import DUMMY_KEY
 
@@ -173,11 +172,10 @@ def _shell(attempt: Attempt) -> dict[str, Any]:
     But Codex puts its own `rg` before that PATH. Only a startup file can put a mock of it first,
     and the account's shell may be one that reads none unless it logs in.
     """
-    setup = re.sub(r'[\\$`"]', r"\\\g<0>", str(attempt.shell_setup))  # Bash expands this name.
     return {
         "allow_login_shell": any(mock.name == "rg" for mock in attempt.plan.commands),
         "shell_environment_policy.set.PATH": attempt.mock_path,
-        "shell_environment_policy.set.BASH_ENV": setup,
+        "shell_environment_policy.set.BASH_ENV": as_bash_env(attempt.shell_setup),
     }
 
 

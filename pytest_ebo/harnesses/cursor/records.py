@@ -5,16 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PositiveInt, StrictBool
 
 from pytest_ebo.capture.child import MAX_FRAME_BYTES
-from pytest_ebo.capture.config import ConfigRecord, GraceLimits, Section, WorkspaceOutcome
+from pytest_ebo.capture.config import ConfigRecord, GraceLimits, Section, WorkspaceOutcome, distinct
 
 SCHEMA_VERSION = "ebo.cursor-sdk-config/v1"
 KEY_VARIABLE = "CURSOR_API_KEY"
-
-
-def _distinct(names: list[str]) -> list[str]:
-    if len(set(names)) < len(names):
-        raise ValueError("a tool is named twice")
-    return names
 
 
 def _off(value: bool) -> bool:
@@ -24,7 +18,7 @@ def _off(value: bool) -> bool:
 
 
 Name = Annotated[str, Field(pattern=r"^\S+$")]
-Names = Annotated[list[Name], AfterValidator(_distinct)]
+Names = Annotated[list[Name], AfterValidator(distinct)]
 Off = Annotated[StrictBool, AfterValidator(_off)]
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from pytest_ebo.capture.harness import Diagnosis, Harness, Runtime
 from pytest_ebo.capture.route import Credential
-from pytest_ebo.harnesses.deepseek import driver, install, mapping, tools
+from pytest_ebo.harnesses.deepseek import driver, installation, mapping, tools
 from pytest_ebo.harnesses.deepseek.profile import PROFILE
 from pytest_ebo.harnesses.deepseek.records import Composition, Limits
+from pytest_ebo.harnesses.deepseek.rows import KEY_VARIABLE
 from pytest_ebo.harnesses.deepseek.volatile import VOLATILE
 from pytest_ebo.model.upstream import Upstream
 
@@ -31,11 +32,11 @@ class DeepSeek(Harness):
     records = (Composition, Limits)
     volatile = VOLATILE
     limits_turns = False
-    credentials = "DEEPSEEK_API_KEY"
+    credentials = KEY_VARIABLE
 
     def runtime(self, config: Config) -> Runtime:
         composition = config.get(Composition)
-        return install.find_runtime(composition.dsh_bin if composition else None)
+        return installation.find_runtime(composition.dsh_bin if composition else None)
 
     async def drive(self, attempt: Attempt) -> Terminal:
         return await driver.drive(attempt)
@@ -47,10 +48,10 @@ class DeepSeek(Harness):
         return tools.spell(action)
 
     def credential(self, environ: Mapping[str, str], base_url: str | None) -> Credential | None:
-        if not (key := environ.get("DEEPSEEK_API_KEY")):
+        if not (key := environ.get(KEY_VARIABLE)):
             return None
         headers = {"authorization": f"Bearer {key}"}
         return Credential("api-key", Upstream(base_url or API, headers, (key,)))
 
     def diagnose(self) -> Iterable[Diagnosis]:
-        return install.diagnose()
+        return installation.diagnose()

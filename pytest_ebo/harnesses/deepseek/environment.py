@@ -6,8 +6,9 @@ import shlex
 from pathlib import Path
 
 from pytest_ebo.capture.attempt import Attempt
+from pytest_ebo.capture.environment import as_bash_env
 from pytest_ebo.errors import SetupError
-from pytest_ebo.harnesses.deepseek.install import cache_directory
+from pytest_ebo.harnesses.deepseek.installation import cache_directory
 from pytest_ebo.harnesses.deepseek.records import Composition
 from pytest_ebo.harnesses.deepseek.rows import KEY_VARIABLE, UNCONFINED
 from pytest_ebo.model.endpoint import DUMMY_KEY
@@ -21,7 +22,7 @@ def runtime_environment(attempt: Attempt, composition: Composition) -> dict[str,
     cache = cache_directory()
     ours = {
         KEY_VARIABLE: DUMMY_KEY,
-        "BASH_ENV": re.sub(r"[\\$`]", r"\\\g<0>", str(shell_setup(attempt))),  # Bash expands it.
+        "BASH_ENV": as_bash_env(shell_setup(attempt)),
         "DSH_HOME": composition.dsh_home or str(attempt.private / "dsh"),
         "DSH_PERMISSION_MODE": "workspace-write" if attempt.sandbox else UNCONFINED,
         "DSH_TELEMETRY_MODE": "FEEDBACK_ONLY" if attempt.otlp_url else "DISABLED",

@@ -12,9 +12,9 @@ import anyio
 from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.child import MAX_FRAME_BYTES
 from pytest_ebo.errors import SetupError
-from pytest_ebo.evidence.encoding import digest, json_line
-from pytest_ebo.harnesses.deepseek import environment, install, patches, rows
-from pytest_ebo.harnesses.deepseek.records import Composition, file_digest
+from pytest_ebo.evidence.encoding import digest, file_digest, json_line
+from pytest_ebo.harnesses.deepseek import environment, installation, patches, rows
+from pytest_ebo.harnesses.deepseek.records import Composition
 
 TAP = Path(__file__).with_name("tap.py")
 DEFAULT_MODEL = "deepseek-flash"
@@ -80,8 +80,8 @@ def describe(attempt: Attempt, launch: Launch) -> dict[str, Any]:
         "profile": composition.profile,
         "provider": composition.provider,
         "model": launch.model,
-        "client": {"name": install.CLIENT, "version": install.VERSION},
-        "protocol": {"name": "JSON-RPC 2.0 on stdio", "version": install.VERSION},
+        "client": {"name": installation.CLIENT, "version": installation.VERSION},
+        "protocol": {"name": "JSON-RPC 2.0 on stdio", "version": installation.VERSION},
         **_check_digests(composition),
         "generatedPatches": [
             {"locator": str(patch), "digest": file_digest(patch)}
@@ -123,7 +123,7 @@ class _Inspector:
         """The runtime takes seconds to print it, so the answer for its own plugins is kept."""
         plugins = {id: row.get("name", "") for id, row in composed.items()}
         key = digest(json_line([self._attempt.runtime.version, plugins])).removeprefix("sha256:")
-        kept = install.cache_directory() / f"schema-{key}.json"
+        kept = installation.cache_directory() / f"schema-{key}.json"
         try:
             return json.loads(kept.read_bytes())
         except (OSError, ValueError):  # Not there yet, or another run is writing it.
@@ -145,7 +145,10 @@ class _Inspector:
 
 
 def _check_digests(composition: Composition) -> dict[str, Any]:
-    return {"runtime": install.runtime_reference(composition.dsh_bin), **composition.references()}
+    return {
+        "runtime": installation.runtime_reference(composition.dsh_bin),
+        **composition.references(),
+    }
 
 
 def _directory(attempt: Attempt, relative: str) -> Path:

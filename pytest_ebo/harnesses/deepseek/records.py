@@ -1,6 +1,5 @@
 """The configuration records: a runtime composition, and the shutdown grace."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -10,15 +9,10 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from pytest_ebo.capture.config import ConfigRecord, GraceLimits, Section
 from pytest_ebo.errors import SetupError
-from pytest_ebo.evidence.encoding import Digest
+from pytest_ebo.evidence.encoding import Digest, file_digest
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
 def _beside_record(locator: str, info: ValidationInfo) -> str:

@@ -112,8 +112,6 @@ def main() -> None:
         server.connect()
 
     def mcp(server: str, tool: str, args: Json) -> Json:
-        if server not in servers:
-            raise ValueError(f"no MCP server is named {server!r}")
         return servers[server].call(tool, args, start["tool_timeout"])
 
     actions: dict[str, Any] = {"shell": shell, "write": write, "mcp": mcp}

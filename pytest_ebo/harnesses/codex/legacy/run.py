@@ -3,7 +3,7 @@
 import json
 import posixpath
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
@@ -16,7 +16,8 @@ from pytest_ebo.evidence.foreign import ForeignRun
 from pytest_ebo.evidence.journal import Record
 from pytest_ebo.evidence.manifest import MANIFEST, Artifact, Manifest, Origin, Setting, Terminal
 from pytest_ebo.evidence.profile import Profile, partial
-from pytest_ebo.evidence.qualification import SIGNALS, CaptureReport, Gap, Unmapped
+from pytest_ebo.evidence.projection import unmapped_in
+from pytest_ebo.evidence.qualification import SIGNALS, CaptureReport, Gap
 from pytest_ebo.evidence.tree import Change
 from pytest_ebo.harnesses.codex import mapping
 from pytest_ebo.harnesses.codex.legacy.documents import (
@@ -130,6 +131,7 @@ class LegacyRun(ForeignRun):
         )
         signals, root = telemetry.telemetry.receipt.signals, self._original.run.native
         effective = telemetry.effective_configuration
+        mapped = {(event.reference.artifact, event.reference.line) for event in self.events}
         return CaptureReport(
             qualification=verdict.status if verdict else "unqualified",
             gaps=tuple(gaps),
@@ -137,17 +139,8 @@ class LegacyRun(ForeignRun):
             sessions=(*filter(None, [root.get("sessionId")]), *self._verdict.related_session_ids),
             environment_keys=effective.get("environmentKeys", ()),
             effective=effective,
-            unmapped=tuple(self._unmapped()),
+            unmapped=tuple(unmapped_in(self.records(), mapped)),
         )
-
-    def _unmapped(self) -> Iterator[Unmapped]:
-        mapped = {event.reference.line for event in self.events}
-        lines: dict[str, list[int]] = defaultdict(list)
-        for record in self.records():
-            if record.line not in mapped:
-                lines[record.type].append(record.line)
-        for type, numbers in lines.items():
-            yield Unmapped(artifact="session", type=type, lines=tuple(numbers))
 
 
 def _manifest(
