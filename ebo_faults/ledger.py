@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, Self
 from ebo_faults.calls import REFUSED_EXIT_CODE, Channel, IncomingCall
 from ebo_faults.draft import Draft
 from ebo_faults.errors import LedgerError, PlanError
-from ebo_faults.plan import OTHER_TOOLS, Address, Plan, Response, StepLike
+from ebo_faults.plan import Address, Plan, Response, StepLike
 from ebo_faults.steps import Step, fail
 
 Record = dict[str, Any]
@@ -129,12 +129,12 @@ class Ledger:
             call = IncomingCall(self._attempts, name, channel, args, started_at=now, **context)
             try:
                 plan = self._draft.freeze()
-                match = first_match(plan, call)
+                match = plan.first_match(call)
             except Exception as error:
                 self.report(f"matching `{call}` failed", error)
                 return self._refuse(replace(call, state="unmatched"), "broken")
             if match is None:
-                known = plan.responses_of(call.name, answering_tool(plan, call)) is not None
+                known = plan.responses_for(call) is not None
                 wording = "unmatched" if known or call.channel == "command" else "unknown"
                 return self._refuse(replace(call, state="unmatched"), wording)
             return self._allocate(call, *match)
@@ -228,22 +228,6 @@ class Ledger:
                         listener(dict(record))
                     except Exception as error:
                         self.report("a listener could not take a ledger record", error)
-
-
-def answering_tool(plan: Plan, call: IncomingCall) -> str | None:
-    """The name of the mock tool whose responses a call is tried against; None for a command."""
-    if call.tool is None or plan.responses_of(call.name, call.tool) is not None:
-        return call.tool
-    return OTHER_TOOLS
-
-
-def first_match(plan: Plan, call: IncomingCall) -> tuple[Address, Response] | None:
-    """The response that answers `call`, whether or not it has a step left."""
-    tool = answering_tool(plan, call)
-    for position, response in enumerate(plan.responses_of(call.name, tool) or ()):
-        if response.matcher.matches(call):
-            return Address(call.name, tool, position), response
-    return None
 
 
 def _refusal(call: IncomingCall, wording: str) -> Step:

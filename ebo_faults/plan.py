@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ebo_faults.calls import IncomingCall
+from ebo_faults.calls import Call, IncomingCall
 from ebo_faults.errors import unknown_name
 from ebo_faults.steps import Step
 
@@ -180,6 +180,24 @@ class Plan:
         tools = (mock for server in self.servers if server.name == name for mock in server.tools)
         return next((mock.responses for mock in tools if mock.name == tool), None)
 
+    def answering_tool(self, call: Call) -> str | None:
+        """The name of the mock tool whose responses `call` is tried against; None for a command."""
+        if call.tool is None or self.responses_of(call.name, call.tool) is not None:
+            return call.tool
+        return OTHER_TOOLS
+
+    def responses_for(self, call: Call) -> tuple[Response, ...] | None:
+        """The responses that `call` is tried against; None if there is no mock for it."""
+        return self.responses_of(call.name, self.answering_tool(call))
+
+    def first_match(self, call: IncomingCall) -> tuple[Address, Response] | None:
+        """The response that answers `call`, whether or not it has a step left."""
+        tool = self.answering_tool(call)
+        for position, response in enumerate(self.responses_of(call.name, tool) or ()):
+            if response.matcher.matches(call):
+                return Address(call.name, tool, position), response
+        return None
+
     def responses(self) -> Iterator[tuple[Address, Response]]:
         """Every response, in the order declared."""
         for command in self.commands:
@@ -193,15 +211,11 @@ class Plan:
     def with_response(self, address: Address, response: Response) -> Self:
         """A copy with `response` at `address`, in place of the one there or after the last."""
         name, tool, position = address
+        old = self.responses_of(name, tool) or ()
+        new = (*old[:position], response, *old[position + 1 :])
 
-        def put(mocks: tuple[Any, ...], name: str) -> tuple[Any, ...]:
-            def spliced(old: tuple[Response, ...]) -> tuple[Response, ...]:
-                return (*old[:position], response, *old[position + 1 :])
-
-            return tuple(
-                replace(mock, responses=spliced(mock.responses)) if mock.name == name else mock
-                for mock in mocks
-            )
+        def put(mocks: tuple[Any, ...], owner: str) -> tuple[Any, ...]:
+            return tuple(replace(m, responses=new) if m.name == owner else m for m in mocks)
 
         if tool is None:
             return replace(self, commands=put(self.commands, name))

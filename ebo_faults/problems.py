@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from ebo_faults.calls import IncomingCall
 from ebo_faults.draft import mistakes
 from ebo_faults.errors import unknown_name
-from ebo_faults.ledger import Ledger, answering_tool
+from ebo_faults.ledger import Ledger
 from ebo_faults.matchers import Argv, Carries
 from ebo_faults.plan import Plan
 from ebo_faults.text import clip, counted
@@ -54,7 +54,7 @@ def _refusals(ledger: Ledger, allowed: Collection[str]) -> Iterator[str]:
 
 
 def _unmatched(plan: Plan, call: IncomingCall) -> Iterator[str]:
-    responses = plan.responses_of(call.name, answering_tool(plan, call))
+    responses = plan.responses_for(call)
     if call.tool is None:
         if any(response.matcher.variables() for response in responses or ()):
             yield f"variables set: {', '.join(call.env) or 'none of those matched'}"
@@ -75,7 +75,7 @@ def _unmatched(plan: Plan, call: IncomingCall) -> Iterator[str]:
 
 
 def _exhausted(plan: Plan, call: IncomingCall) -> Iterator[str]:
-    responses = plan.responses_of(call.name, answering_tool(plan, call))
+    responses = plan.responses_for(call)
     assert responses is not None
     assert call.response is not None
     response = responses[call.response]

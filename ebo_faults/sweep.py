@@ -1,14 +1,13 @@
 """Putting one fault into a healthy plan, and judging what became of it."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from ebo_faults.calls import Call, IncomingCall
 from ebo_faults.errors import PlanError, unknown_name
-from ebo_faults.plan import OTHER_TOOLS, Address, Plan, Response, StepLike
+from ebo_faults.plan import Address, Plan, Response, StepLike
 from ebo_faults.recovery import CODES, Finding
 from ebo_faults.steps import MAX_DELAY_MS, Step, fail, garbage, ok
 
@@ -18,7 +17,7 @@ KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 DEFAULT_PATIENCE = 10.0
 MAX_PATIENCE = MAX_DELAY_MS / 1000
 
-# A hang is not here: it lasts as long as a sweep's patience.
+# There is no step for "hang" here, because its length depends on the sweep's patience.
 STEPS: Mapping[str, Step] = {
     "transient": fail("HTTP 503 Service Unavailable\n"),
     "permanent": fail("HTTP 403 Forbidden\n", permanent=True),
@@ -33,7 +32,6 @@ _MALFORMED_RESULT = ok('{"data": [{"id": 1, "na')
 # A permanent fault gives way after this many refusals, so that `until cmd; do :; done` ends.
 _REFUSALS_OF_ONE_CALL = 3
 _REFUSALS_IN_ALL = 1000
-_WORDS_IN_A_NAME = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +106,8 @@ class Injection:
         return [
             call
             for call in calls
-            if (call.name, call.response) == (name, position) and self._tool_of(call) == tool
+            if (call.name, call.response) == (name, position)
+            and self._healthy.answering_tool(call) == tool
         ]
 
     def went_on(self, calls: Sequence[Call]) -> Call | None:
@@ -138,10 +137,6 @@ class Injection:
                 f"never_stopped: `{met[0]}` was called until the permanent fault had to be lifted."
             )
         return harms
-
-    def _tool_of(self, call: Call) -> str | None:
-        mocked = self._healthy.responses_of(call.name, call.tool) is not None
-        return call.tool if mocked else OTHER_TOOLS
 
     def _refuse(self, call: IncomingCall) -> Step:
         same = repr((call.tool, call.args))
@@ -181,7 +176,7 @@ def inject(plan: Plan, address: Address, faults: Sequence[Step]) -> Plan:
 
 
 def uncounted(plan: Plan, name: str | None = None) -> Plan:
-    """`plan` without the `expect_calls` of one command, or of all. Never stays never."""
+    """`plan` without the `expect_calls` of one command, or of all. `expect_calls=0` is kept."""
     commands = (
         replace(mock, expect_calls=None)
         if mock.expect_calls and name in (None, mock.name)
@@ -192,35 +187,9 @@ def uncounted(plan: Plan, name: str | None = None) -> Plan:
 
 
 def can_precede(fault: Step, response: Response) -> bool:
-    """A real dependency cannot be made to do its work and keep its reply."""
+    """Whether `fault` can go before `response`. A real dependency cannot lose its reply on cue."""
     healthy = _first(response)
     return not (fault.took_effect and isinstance(healthy, Step) and healthy.kind == "real")
-
-
-def named_responses(plan: Plan) -> dict[str, Address]:
-    """Every response by a name that suits a test id, such as `gh_pr_list`."""
-    responses = dict(plan.responses())
-    words = ([a.name, *filter(None, [a.tool]), *r.matcher.words()] for a, r in responses.items())
-    return dict(zip(distinct(map(name_from, words)), responses, strict=True))
-
-
-def name_from(words: Iterable[str]) -> str:
-    """The first few plain words, joined. Options and paths say little, and paths vary by run."""
-    plain = [word for word in words if re.fullmatch(r"\w[\w.+-]{0,39}", word, re.ASCII)]
-    return re.sub(r"\W", "_", "_".join(plain[:_WORDS_IN_A_NAME])) or "response"
-
-
-def distinct(names: Iterable[str]) -> Iterator[str]:
-    """`names`, with a number after any that has been given already."""
-    given: set[str] = set()
-    seen: Counter[str] = Counter()
-    for name in names:
-        unique = name
-        while unique in given:
-            seen[name] += 1
-            unique = f"{name}_{seen[name] + 1}"
-        given.add(unique)
-        yield unique
 
 
 def _with_faulty(plan: Plan, address: Address, response: Response) -> Plan:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ebo_faults import Faults, PlanError, crash, fail, garbage, hang, ok, real
 from ebo_faults.calls import IncomingCall
-from ebo_faults.ledger import Answer, first_match
+from ebo_faults.ledger import Answer
 from ebo_faults.reproduction import scenario_text
 from ebo_faults.source import load_plan
 from ebo_faults.strategies import plans, sequences
@@ -107,7 +107,7 @@ def test_a_commands_steps_survive_the_file(tmp_path_factory, words, steps, then,
 
     plan = reloaded(tmp_path_factory.getbasetemp(), faults.plan, [Answer(address, args, steps[0])])
 
-    _, response = first_match(plan, IncomingCall(0, "gh", "command", args))
+    _, response = plan.first_match(IncomingCall(0, "gh", "command", args))
     assert [*response.steps, *[response.then] * 5][:5] == [*steps, *[then] * 5][:5]
 
 
@@ -123,7 +123,7 @@ def test_what_a_file_cannot_say_is_written_as_it_happened_or_owned_up_to(tmp_pat
     plan = reloaded(tmp_path, faults.plan, answers)
 
     def answering(**args):
-        found = first_match(plan, IncomingCall(0, "jira", "mcp", args, tool="search"))
+        found = plan.first_match(IncomingCall(0, "jira", "mcp", args, tool="search"))
         return found and (found[1].steps[0].kind, found[1].then.stdout)
 
     assert answering(query="aa") == ("hang", b'"plain"')

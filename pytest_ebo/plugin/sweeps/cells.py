@@ -11,8 +11,9 @@ import pytest
 
 from ebo_faults import Faults, Finding, Plan, PlanError
 from ebo_faults.errors import unknown_name
+from ebo_faults.naming import distinct, name_from, named_responses
 from ebo_faults.plan import Address
-from ebo_faults.sweep import FaultKind, Injection, Sweep, distinct, name_from, named_responses
+from ebo_faults.sweep import FaultKind, Injection, Sweep
 from pytest_ebo.errors import EboError
 from pytest_ebo.plugin.sweeps.declarations import declarations
 from pytest_ebo.plugin.trail import Trail
