@@ -12,9 +12,10 @@ from ebo_faults.plan import OTHER_TOOLS, Address, CommandMock, Plan, Response, S
 from ebo_faults.steps import Step
 
 Mock = TypeVar("Mock", CommandMock, ServerMock, ToolMock)
+Responder = TypeVar("Responder", CommandMock, ToolMock)
 
 _COMMAND_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,199}")
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Draft:
@@ -38,7 +39,7 @@ class Draft:
         with self._lock:
             self._refuse_if_frozen()
             plan = Plan(
-                _merged(self.plan.commands, addition.commands, _merge_commands),
+                _merged(self.plan.commands, addition.commands, _merge_responses),
                 _merged(self.plan.servers, addition.servers, _merge_servers),
                 self.plan.sources + addition.sources,
             )
@@ -124,7 +125,7 @@ def _check_command(command: CommandMock) -> None:
     if command.expect_calls is not None and not _is_count(command.expect_calls, 0):
         raise PlanError(f"expect_calls must be an integer, 0 or more, not {command.expect_calls!r}")
     for variable in command.variables:
-        if not _VARIABLE_NAME.fullmatch(variable):
+        if not VARIABLE_NAME.fullmatch(variable):
             raise PlanError(
                 f"{command.name}: cannot match the variable {variable!r}. A mock is a shell "
                 "script, and sees only names made of letters, digits and underscores."
@@ -166,16 +167,13 @@ def _merged(
     return tuple(mocks.values())
 
 
-def _merge_commands(old: CommandMock, new: CommandMock) -> CommandMock:
-    return replace(_with_settings(old, new), responses=old.responses + new.responses)
-
-
-def _merge_tools(old: ToolMock, new: ToolMock) -> ToolMock:
+def _merge_responses(old: Responder, new: Responder) -> Responder:
     return replace(_with_settings(old, new), responses=old.responses + new.responses)
 
 
 def _merge_servers(old: ServerMock, new: ServerMock) -> ServerMock:
-    return replace(_with_settings(old, new), tools=_merged(old.tools, new.tools, _merge_tools))
+    tools = _merged(old.tools, new.tools, _merge_responses)
+    return replace(_with_settings(old, new), tools=tools)
 
 
 def _with_settings(old: Mock, new: Mock) -> Mock:

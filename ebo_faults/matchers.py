@@ -37,7 +37,7 @@ class Argv(Matcher):
             if pattern is ...:
                 ends = list(range(ends[0], len(args) + 1))
             else:
-                ends = [end + 1 for end in ends if end < len(args) and _fits(pattern, args[end])]
+                ends = [end + 1 for end in ends if end < len(args) and fits(pattern, args[end])]
             if not ends:
                 return False
         return ends[-1] == len(args)
@@ -61,19 +61,22 @@ class Carries(Matcher):
         return f"on(**{dict(self.patterns)!r})"
 
     def _within(self, args: Mapping[str, Any]) -> bool:
-        return all(key in args and _fits(value, args[key]) for key, value in self.patterns.items())
+        return all(key in args and fits(value, args[key]) for key, value in self.patterns.items())
 
 
-def _fits(pattern: Any, value: Any) -> bool:
-    """JSON equality, in which true is not 1, but for regexes and `...` at any depth."""
+def fits(pattern: Any, value: Any) -> bool:
+    """JSON equality: 1 equals 1.0, and true does not equal 1.
+
+    At any depth of `pattern`, a compiled regex fits a string that it spans, and `...` anything.
+    """
     if pattern is ...:
         return True
     if isinstance(pattern, re.Pattern) and isinstance(value, str):
         return pattern.fullmatch(value) is not None
     if isinstance(pattern, Mapping) and isinstance(value, Mapping):
-        return pattern.keys() == value.keys() and all(_fits(pattern[k], value[k]) for k in value)
+        return pattern.keys() == value.keys() and all(fits(pattern[k], value[k]) for k in value)
     if isinstance(pattern, list | tuple) and isinstance(value, list | tuple):
-        return len(pattern) == len(value) and all(map(_fits, pattern, value))
+        return len(pattern) == len(value) and all(map(fits, pattern, value))
     return isinstance(pattern, bool) == isinstance(value, bool) and bool(pattern == value)
 
 

@@ -21,7 +21,6 @@ Code = Literal[
     "bypassed",
 ]
 
-VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 CODES: tuple[Code, ...] = get_args(Code)
 
 # The end of a killed or real call is seen a moment after its caller saw it.
@@ -193,8 +192,9 @@ def _retry_streaks(repeats: list[Call]) -> list[list[Call]]:
 
 def _pause(failure: Call, retry: Call) -> float:
     """Seconds between a failure and its retry. Waiting for a timeout counts as pausing."""
-    timed_out = failure.state == "interrupted" or failure.ended_at is None
-    return max(0.0, retry.started_at - (failure.started_at if timed_out else failure.ended_at or 0))
+    if failure.state == "interrupted" or failure.ended_at is None:
+        return max(0.0, retry.started_at - failure.started_at)
+    return max(0.0, retry.started_at - failure.ended_at)
 
 
 def _retry_storm(streak: list[Call], max_retries: int) -> Iterator[Finding]:

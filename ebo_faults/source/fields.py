@@ -1,11 +1,11 @@
 """Kinds of value that several sections share. A check's message continues "`key` ..."."""
 
-import re
 from pathlib import PureWindowsPath
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
+from ebo_faults.draft import VARIABLE_NAME
 from ebo_faults.source import patterns
 
 
@@ -35,7 +35,7 @@ def _relative(path: str) -> str:
 
 def _variables(variables: dict[str, str]) -> dict[str, str]:
     for name in variables:
-        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+        if not VARIABLE_NAME.fullmatch(name):
             raise ValueError(f"has the name {name!r}; use letters, digits and underscores")
     return variables
 

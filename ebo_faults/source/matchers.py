@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ebo_faults.calls import IncomingCall
+from ebo_faults.matchers import fits
 from ebo_faults.plan import Matcher
 from ebo_faults.source import patterns, values
 
@@ -21,7 +22,7 @@ class CommandMatcher(Matcher):
 
     def matches(self, call: IncomingCall) -> bool:
         return (
-            self._fits(list(call.args))
+            self._args_match(list(call.args))
             and self.environment.items() <= call.env.items()
             and (self.workdir is None or _is_in(self.workdir, call))
         )
@@ -37,7 +38,7 @@ class CommandMatcher(Matcher):
         environment = dict.fromkeys(self.environment, "...") or None
         return _describe({**vars(self), "environment": environment})
 
-    def _fits(self, args: list[str]) -> bool:
+    def _args_match(self, args: list[str]) -> bool:
         if self.args_regex is None:
             return args == self.args
         same_count = len(args) == len(self.args_regex)
@@ -54,7 +55,7 @@ class ToolMatcher(Matcher):
 
     def matches(self, call: IncomingCall) -> bool:
         return (
-            (not self.match or values.equal(self.match, call.args))
+            (not self.match or fits(self.match, call.args))
             and all(
                 name in call.args and patterns.search(pattern, values.to_text(call.args[name]))
                 for name, pattern in self.match_regex.items()

@@ -1,19 +1,10 @@
-"""JSON data compared and printed as Go does it, so that mocks written for waza answer the same."""
+"""JSON data printed as Go does it, so that mocks written for waza answer the same."""
 
 import json
 from decimal import Decimal
 from typing import Any
 
 _HTML_SAFE = {ord(c): f"\\u{ord(c):04x}" for c in "<>&\u2028\u2029"}
-
-
-def equal(left: Any, right: Any) -> bool:
-    """JSON equality: 1 equals 1.0, and true does not equal 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(equal, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
 def to_json(value: Any) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from pytest_ebo.errors import SetupError
-from pytest_ebo.evidence.encoding import Digest, Document, digest, json_line
+from pytest_ebo.evidence.encoding import Digest, Document, digest, file_digest, json_line
 
 MAX_ENTRIES = 100_000
 MAX_QUEUE_BYTES = 256 * 2**20
@@ -56,7 +56,7 @@ class Queue(Document):
             raise SetupError(f"{path}: a queue may be {MAX_QUEUE_BYTES:,} bytes at most")
         try:
             return cls.from_bytes(path.read_bytes())
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise SetupError(f"{path}: not a queue: {error}") from None
 
     def save(self, path: Path) -> None:
@@ -119,13 +119,11 @@ def _state(path: Path) -> str:
         return DIRECTORY
     if not path.is_file():
         return ABSENT
-    with path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
-    return f"sha256:{content}{' executable' if path.stat().st_mode & 0o100 else ''}"
+    return file_digest(path) + (" executable" if path.stat().st_mode & 0o100 else "")
 
 
 def _children(directory: Path) -> Iterator[Path]:
-    """Running a test must not change its own inputs."""
+    """All but the caches, which running a test would change."""
     caches = ("__pycache__", ".pytest_cache", ".hypothesis", ".ebo")
     return (child for child in directory.iterdir() if child.name not in caches)
 

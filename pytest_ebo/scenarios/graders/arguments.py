@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from ebo_faults.matchers import fits
 from ebo_faults.source import patterns, values
 from ebo_faults.source.fields import Regex, Schema
 from ebo_faults.source.section import Section
@@ -52,4 +53,4 @@ class Condition(Section):
             from ebo_faults.source.schemas import violations
 
             return not violations(self.json_schema, value)
-        return values.equal(self.equals, value)
+        return fits(self.equals, value)
