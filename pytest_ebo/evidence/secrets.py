@@ -16,7 +16,9 @@ _SECRET_WORD = (
     r"token|secret|passw(?:or)?d|passphrase|credentials?|authorization|bearer|cookie|key-data"
     r"|(?:api|access|account|private|secret|signing|encryption|subscription)[_-]?key"
 )
-_ABOUT_A_SECRET = "URL|URI|ENDPOINT|FILE|PATH|DIR|NAME|ID|TYPE|ENV|LIMIT|COUNT|LENGTH|TTL|HELPER"
+_ABOUT_A_SECRET = (
+    "URL|URI|ENDPOINT|FILE|PATH|DIR|NAME|ID|TYPE|ENV|HELPER|LIMIT|BUDGET|COUNT|LENGTH|SIZE|TTL"
+)
 SECRET_NAME = (
     rf"(?:(?i:{_SECRET_WORD})|_(?:KEY|PAT|PASS|PWD|DSN|AUTH)"
     rf"|(?:TOKEN|SECRET|PASSWORD|API_KEY)(?:_(?!(?:{_ABOUT_A_SECRET})\b)[A-Z0-9]++){{1,3}})"

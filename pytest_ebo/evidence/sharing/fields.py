@@ -8,9 +8,9 @@ from typing import Any
 
 from pytest_ebo.evidence.secrets import is_secret_name
 
-_ACCOUNT = re.compile(
+_PRIVATE = re.compile(
     r"(?i)(?:e_?mail|(?:account|organization|installation|machine)[._]?(?:uu)?id)$"
-    r"|^(?:user\.(?:id|name)|host\.?name|auth|secrets)$"
+    r"|^(?:user\.(?:id|name)|host\.?name|auth|secrets|pwd|(?:db|smtp|ssh)_pass)$"
 )
 _OPENS_JSON = re.compile(r'\s*[{\["]')
 
@@ -18,7 +18,7 @@ _OPENS_JSON = re.compile(r'\s*[{\["]')
 @lru_cache(maxsize=4096)
 def is_private_field(name: str) -> bool:
     """Whether a field of this name holds a credential, or says whose account was used."""
-    return is_secret_name(name) or bool(_ACCOUNT.search(name))
+    return is_secret_name(name) or bool(_PRIVATE.search(name))
 
 
 def attribute_name(node: dict[str, Any]) -> str | None:
