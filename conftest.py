@@ -21,3 +21,12 @@ def pytest_runtest_protocol(item):
             for name in [name for name in os.environ if name.startswith("EBO_LIVE_")]:
                 patch.delenv(name)
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    """No test passes by skipping: only a smoke test may, behind its closed gate."""
+    report = yield
+    if report.skipped and not (hasattr(report, "wasxfail") or item.path.is_relative_to(SMOKES)):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
