@@ -146,8 +146,9 @@ class Ledger:
     def report(self, trouble: str, error: BaseException | None = None) -> None:
         """Note trouble that must fail the test, and that cannot be raised where it happened."""
         if error is not None:
-            below_ours = error.__traceback__ and error.__traceback__.tb_next
-            lines = traceback.format_exception(type(error), error, below_ours)
+            # Without the first frame, which is our own `try`.
+            frames = error.__traceback__ and error.__traceback__.tb_next
+            lines = traceback.format_exception(type(error), error, frames)
             trouble += ":\n" + "".join(lines).rstrip()
         with self._lock:
             if trouble not in self.errors:

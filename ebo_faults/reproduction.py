@@ -129,7 +129,7 @@ class _Writer:
             if texts:
                 self.caveats.add(f"a file cannot choose the {kind} output of {address.owner}")
             return {}
-        try:
+        try:  # `int` refuses NaN, as JSON does.
             return {"return": json.loads(texts.get("stdout", ""), parse_constant=int)}
         except ValueError:
             self.caveats.add(f"{address.owner} returns its text as a JSON string")
@@ -192,6 +192,7 @@ def _is_json(value: object) -> bool:
 
 
 def _given(fields: Json) -> Json:
+    """Without the fields that are None, false or empty. A 0 stays."""
     return {key: value for key, value in fields.items() if value or type(value) is int}
 
 

@@ -26,7 +26,7 @@ from ebo_faults.sweep import STEPS, can_precede, inject, uncounted
 
 __all__ = ["plans", "sequences"]
 
-# Those that a retry can get past, and at once.
+# The default faults: those that an immediate retry can get past.
 _USUAL = STEPS["transient"], STEPS["lost_reply"], STEPS["malformed"]
 
 

@@ -102,12 +102,10 @@ class Injection:
 
     def met(self, calls: Iterable[Call]) -> list[Call]:
         """Those of `calls` that the faulty response answered. The first met the fault."""
-        name, tool, position = self._address
         return [
             call
             for call in calls
-            if (call.name, call.response) == (name, position)
-            and self._healthy.answering_tool(call) == tool
+            if (call.name, self._healthy.answering_tool(call), call.response) == self._address
         ]
 
     def went_on(self, calls: Sequence[Call]) -> Call | None:
@@ -139,6 +137,7 @@ class Injection:
         return harms
 
     def _refuse(self, call: IncomingCall) -> Step:
+        """The permanent fault, until it has been given so often that it must be lifted."""
         same = repr((call.tool, call.args))
         self._refusals[same] += 1
         may_retry = "retried_permanent" in self._sweep.allow
@@ -166,6 +165,7 @@ def inject(plan: Plan, address: Address, faults: Sequence[Step]) -> Plan:
         return lose_the_reply
 
     def renumbered(step: StepLike) -> StepLike:
+        """A function step counts its calls as if the faults were not there."""
         if isinstance(step, Step):
             return step
         return lambda call: _answer(step, call, (call.step or 0) - len(faults))

@@ -18,7 +18,8 @@ from ebo_faults.plan import ServerMock
 from ebo_faults.transport.root import find_real
 
 _SECONDS_TO_TERMINATE = 1.0
-# Its stdin ends only if this process is killed, which a server that is still starting never sees.
+# Kills the server's process group if this process is killed, which ends the watchdog's stdin. The
+# server's own stdin ends too, but one that is still starting would not notice.
 _WATCHDOG = ("/bin/sh", "-c", 'read -r line; kill -s KILL -- "-$0"')
 
 

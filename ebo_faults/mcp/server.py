@@ -114,7 +114,7 @@ class _Connection:
             id_ = message.id
             if id_ is not None and message.method is not None:
                 await self._receive_request(id_, message)
-            elif message.method != "tools/call":  # Without an id, that must not reach a real tool.
+            elif message.method != "tools/call":  # One without an id is dropped, not passed on.
                 if message.method == "notifications/cancelled":
                     self._cancel(message.cancelled_id)
                 if self._real is not None:

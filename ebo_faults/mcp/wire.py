@@ -16,6 +16,7 @@ from ebo_faults.steps import Step
 HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS_VERSION = "2026-07-28"
 MAX_FRAME = 128 << 20
+# How `step_frame` begins a success. A relay's shim is sent this only once.
 SUCCESS_HEAD = b'{"jsonrpc":"2.0","result":{"isError":false,"content":[{"type":"text","text":'
 
 PARSE_ERROR = -32700
@@ -185,7 +186,7 @@ def as_object(value: object) -> dict[str, Any]:
 
 
 def _structured(text: str, schema: Mapping[str, Any]) -> object:
-    """Clients reject a success without this, from a real tool that declares an output schema.
+    """The `structuredContent` that clients demand of a tool which declares an output schema.
 
     The official SDKs wrap whatever is not an object as {"result": value}.
     """

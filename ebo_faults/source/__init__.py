@@ -3,6 +3,7 @@
     parse, scalars, nodes      bytes -> a tree that remembers where everything was written
     admission, problems        reads each file once; gathers every problem
     section, fields            how a mapping of the format is described
+    patterns, schemas          the regular expressions and JSON Schemas that a file may hold
     versions, mocks, responses the format itself
     build, matchers, values    admitted sections -> plan
 

@@ -21,7 +21,7 @@ from ebo_faults.source.responses import (
 from ebo_faults.source.values import to_json
 from ebo_faults.steps import Step, crash, fail, garbage, hang, ok, real
 
-_USUAL: dict[str, Step] = {s.kind: s for s in (ok(), fail(), hang(), crash(), garbage(), real())}
+_BY_KIND: dict[str, Step] = {s.kind: s for s in (ok(), fail(), hang(), crash(), garbage(), real())}
 _ANY_CALL = repr(ToolMatcher({}, {}, {}))
 
 _Spec = TypeVar("_Spec", CommandResponse, ToolResponse)
@@ -168,7 +168,7 @@ def _command_step(answer: CommandAnswer, admission: Admission) -> Step:
 
 def _step(answer: Answer, kind: str, **fields: Any) -> Step:
     return replace(
-        _USUAL[kind],
+        _BY_KIND[kind],
         delay_ms=getattr(answer, "delay_ms", 0),
         permanent=answer.permanent,
         retry_after=answer.retry_after,

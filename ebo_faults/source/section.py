@@ -22,7 +22,7 @@ from ebo_faults.source.nodes import Map, Node, Seq, as_written
 from ebo_faults.source.problems import TYPO_LIKENESS, Mark, Problem, suggest
 from ebo_faults.text import closest
 
-# To drop one of these over a typo would let a test pass without its mocks or its checks.
+# A misspelling of one of these is always an error, or a test could pass without mocks or checks.
 _VITAL = ("command_mocks", "mcp_mocks", "sequence", "tasks", "graders", "expected")
 
 

@@ -140,13 +140,14 @@ class Slot:
         """The caller whose request begins with `start`, or None if it died or made no sense."""
         data, fields = bytearray(start), start.count(0)
         with suppress(ValueError, IndexError):
+            # The first field is the number of fields that follow it.
             while not fields or fields <= int(data[: data.index(0)]):
                 chunk = await self.request.read()
                 if not chunk or len(data) > _REQUEST_LIMIT:
                     return None
                 data += chunk
                 fields += chunk.count(0)
-            if self.request.read_nowait() is None:  # One who has gone must not spend a step.
+            if self.request.read_nowait() is None:  # A shim that has died spends no step.
                 return Caller(self, os.fsdecode(bytes(data)).split("\0")[1:-1])
         return None
 

@@ -104,7 +104,7 @@ class Switchboard:
 
     async def _serve_holder(self, tasks: TaskGroup, slot: Slot, start: bytes) -> None:
         self._held += 1
-        if self._held == len(self._slots) < MAX_SLOTS:
+        if self._held == len(self._slots) and len(self._slots) < MAX_SLOTS:
             tasks.start_soon(self._add_slot, tasks)
         self._ring()
         if caller := await slot.read_request(start):
@@ -128,7 +128,7 @@ class Switchboard:
         try:
             self._slots.append(Slot(self._root, len(self._slots)))
         except OSError as error:
-            if error.errno != errno.EMFILE:  # That is only a crowd, which can take turns.
+            if error.errno != errno.EMFILE:  # Out of descriptors, callers can still take turns.
                 self._report("the mocks have no room for another caller", error)
                 self._turn_away_waiters()
         else:

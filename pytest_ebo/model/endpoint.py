@@ -26,7 +26,7 @@ _ROUTES = {path: wire for wire in WIRES for path in (wire.path, wire.path.remove
 @asynccontextmanager
 async def serve(source: ModelSource, session: Session) -> AsyncIterator[str]:
     """Answer model requests from `source`. Yields the base URL, without `/v1`."""
-    # A relay spends money for whoever reaches it, so to find its port must not be enough.
+    # A live relay spends money, so its URL has a secret path: knowing the port is not enough.
     prefix = f"/{secrets.token_hex(16)}" if source.kind == "live" else ""
     try:
         async with serve_http(Endpoint(source, session, prefix).handle) as url:

@@ -23,7 +23,7 @@ _UNSENT_HEADERS = {
     *("authorization", "x-api-key", "api-key", "cookie", "proxy-authorization"),
     *("host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"),
 }
-# A redirect is not among these: the relay follows none, and the harness must not.
+# `location` is left out: the relay follows no redirect, and the harness must not either.
 _RETURNED_HEADERS = (
     *("content-type", "request-id", "retry-after", "x-request-id", "x-should-retry"),
     *("anthropic-ratelimit-", "x-ratelimit-", "x-codex-turn-state"),
@@ -150,7 +150,7 @@ class Relay(ModelSource):
 def _client(upstream: Upstream) -> httpx.AsyncClient:
     try:
         return httpx.AsyncClient(
-            # How long a model may take is the attempt's business.
+            # The attempt's own deadline limits how long a model may take.
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
             trust_env=urlsplit(upstream.base_url).hostname not in ("127.0.0.1", "localhost", "::1"),
         )

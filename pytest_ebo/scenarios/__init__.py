@@ -1,9 +1,10 @@
 """Scenario files: evals and tasks, admitted on top of `ebo_faults.source` and run as tests.
 
-format, script, graders    the format
-load, checks, skills       a file -> one `Case` for each task
-collector                  a `Case` -> a test that uses the `agent` and `faults` fixtures
-schema                     the format -> JSON Schemas for editors
+format, script, sweep, graders   the format
+load, checks, options, skills    a file -> one `Case` for each task
+case                             what a test does with a `Case`; the plugin collects it
+schema                           the format -> JSON Schemas for editors
+queue, inputs                    a frozen collection, and the files that each of its tests reads
 """
 
 from pytest_ebo.scenarios.graders import Grader

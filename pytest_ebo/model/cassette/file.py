@@ -130,7 +130,9 @@ def _read_exchanges(run: _Run, appendix: dict[str, str]) -> Iterator[Recorded]:
         wire = _WIRES[exchange.api]
         try:
             reply = wire.envelop(exchange.reply, number, run.model)
-            list(wire.frames(reply)), wire.usage(reply)
+            # Do now what a replay will do, so that a reply spoilt by an edit is refused here.
+            list(wire.frames(reply))
+            wire.usage(reply)
         except MALFORMED as error:
             raise _not_a_reply(exchange, error) from None
         yield Recorded(wire, sent, exchange.reply)

@@ -86,7 +86,7 @@ def _whole(value: str) -> str:
 
 
 def _is_opaque(value: str) -> bool:
-    """A masked value is not compared, so a word, number or path after `token:` must stay."""
+    """Whether this looks like a key. A word, number or path after `token:` is still compared."""
     mixed = re.search(r"\d", value) and re.search("[A-Za-z]", value)
     return bool(mixed) and len(value) >= MIN_SECRET_LENGTH and not value.startswith("/")
 
@@ -103,7 +103,7 @@ class Masks:
         self._volatile = [re.compile(pattern, re.MULTILINE) for pattern in volatile]
         self._private, self._names = _Table(), _Table()
         for label, path in paths.items():
-            # A path as short as /root or /usr says nothing of its owner, and turns up in prose.
+            # A path as short as /root or /usr is not private, and turns up in ordinary text.
             if len(path.parts) > 2:
                 self._private.add(label, str(path), str(path.resolve()))
                 self._private.add(f"{label}:slug", re.sub(r"[^A-Za-z0-9]", "-", str(path)))

@@ -12,7 +12,7 @@ from pytest_ebo.model.wire.base import Json
 
 
 class Recorder(Relay):
-    """Adds each whole reply to `take`. A request that failed is left out, as its retry is kept."""
+    """Adds each whole reply to `take`. A request that failed is not recorded; its retry is."""
 
     def __init__(self, upstream: Upstream, budget: Budget, take: Take, masks_for: MasksFor) -> None:
         super().__init__(upstream, budget)

@@ -18,7 +18,7 @@ class Grader(Section):
 
     @abstractmethod
     def grade(self, run: Run) -> Iterable[str]:
-        """One sentence for each way in which `run` falls short. None means that it passed."""
+        """One sentence for each way in which `run` falls short, so none if it passed."""
 
     def prepare(self, plan: Plan, admission: Admission) -> None:
         """Called for each task before it is collected, to read files or to check names."""

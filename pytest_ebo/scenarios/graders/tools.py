@@ -175,7 +175,11 @@ class ActionSequence(Grader):
 
 
 def _each_has_its_own(expected: list[str], tools: list[Tool]) -> bool:
-    """A tool has several names, so a general name must yield a call that a precise one needs."""
+    """Whether each expected name can be paired with a different call: a bipartite matching.
+
+    A call has several names, so a general name may have to give up a call that a precise one
+    needs, and claim another. Calls that nothing holds are tried first.
+    """
     holder: dict[int, str] = {}
 
     def claim(name: str, tried: set[int]) -> bool:
