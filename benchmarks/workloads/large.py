@@ -11,7 +11,7 @@ from ebo_faults import Faults, ok
 from pytest_ebo import Agent, Run, say, shell
 from pytest_ebo.adapter import Config, Runtime
 from pytest_ebo.harnesses.claude import Claude
-from pytest_ebo.harnesses.claude.runtime import CLI_VERSION
+from pytest_ebo.harnesses.claude.installation import CLI_VERSION
 
 LINES_IN_100_KB = 1250
 

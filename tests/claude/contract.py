@@ -10,9 +10,9 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from pytest_ebo.harnesses.claude import runtime
+from pytest_ebo.harnesses.claude import installation
 
-PATH = Path(__file__).parents[2] / f"contracts/claude-{runtime.CLI_VERSION}/contract.json"
+PATH = Path(__file__).parents[2] / f"contracts/claude-{installation.CLI_VERSION}/contract.json"
 PLATFORM = f"{sys.platform}-{platform.machine()}"
 
 # By type of record: pointers to the fields that we read.
@@ -53,7 +53,7 @@ RELIED_ON = {
 
 
 def generate():
-    installed = runtime.find_runtime()
+    installed = installation.find_runtime()
     with installed.executable.open("rb") as file:
         digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
     kept = json.loads(PATH.read_text())["executable"] if PATH.exists() else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_ebo.capture.harness import Runtime
 from pytest_ebo.harnesses.claude import Claude
-from pytest_ebo.harnesses.claude.runtime import CLI_VERSION
+from pytest_ebo.harnesses.claude.installation import CLI_VERSION
 
 ROOT = Path(__file__).parents[2]
 CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")

@@ -11,7 +11,7 @@ import pytest
 from ebo_faults import ok
 from pytest_ebo import SetupError
 from pytest_ebo.evidence.encoding import resolve
-from pytest_ebo.harnesses.claude import protocol, runtime
+from pytest_ebo.harnesses.claude import installation, protocol
 from tests.claude import contract
 from tests.claude.support import ROOT, StandIn, record
 from tests.support import agent_for
@@ -24,8 +24,8 @@ def test_the_pins_agree_with_each_other_and_with_what_is_installed():
         del found["executable"][contract.PLATFORM]
 
     assert found == kept
-    assert (kept["sdk"], kept["version"]) == (runtime.SDK_VERSION, runtime.CLI_VERSION)
-    assert project["optional-dependencies"]["claude"] == [runtime.REQUIREMENT]
+    assert (kept["sdk"], kept["version"]) == (installation.SDK_VERSION, installation.CLI_VERSION)
+    assert project["optional-dependencies"]["claude"] == [installation.REQUIREMENT]
 
 
 def test_the_runtime_sends_every_field_that_we_rely_on(tour):
@@ -47,9 +47,9 @@ def test_the_runtime_sends_every_field_that_we_rely_on(tour):
 
 
 def test_a_missing_runtime_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(runtime, "find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=f"pip install {runtime.REQUIREMENT}"):
-        runtime.find_runtime()
+    monkeypatch.setattr(installation, "find_spec", lambda name: None)
+    with pytest.raises(SetupError, match=f"pip install {installation.REQUIREMENT}"):
+        installation.find_runtime()
 
 
 def test_we_start_and_address_the_runtime_as_the_sdk_does(request, tmp_path_factory):

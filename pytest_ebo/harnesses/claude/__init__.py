@@ -11,7 +11,7 @@ from pytest_ebo.evidence.events import Event
 from pytest_ebo.evidence.manifest import Terminal
 from pytest_ebo.evidence.projection import Journals
 from pytest_ebo.evidence.qualification import Gap
-from pytest_ebo.harnesses.claude import driver, mapping, protocol, runtime, tools
+from pytest_ebo.harnesses.claude import driver, installation, mapping, protocol, tools
 from pytest_ebo.harnesses.claude.launch import OAUTH_TOKEN
 from pytest_ebo.harnesses.claude.profile import PROFILE
 from pytest_ebo.harnesses.claude.records import RECORDS
@@ -38,7 +38,7 @@ class Claude(Harness):
     credentials = f"ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or {OAUTH_TOKEN}"
 
     def runtime(self, config: Config) -> Runtime:
-        return runtime.find_runtime()
+        return installation.find_runtime()
 
     async def drive(self, attempt: Attempt) -> Terminal:
         return await driver.drive(attempt)
@@ -60,4 +60,4 @@ class Claude(Harness):
         return None
 
     def diagnose(self) -> Iterable[Diagnosis]:
-        return runtime.diagnose()
+        return installation.diagnose()

@@ -11,8 +11,8 @@ from pytest_ebo.errors import HarnessError, SetupError
 from pytest_ebo.evidence.manifest import Terminal
 from pytest_ebo.evidence.profile import AVAILABLE
 from pytest_ebo.harnesses.claude import launch, protocol, startup
+from pytest_ebo.harnesses.claude.installation import diagnose_sandbox
 from pytest_ebo.harnesses.claude.progress import Progress
-from pytest_ebo.harnesses.claude.runtime import diagnose_sandbox
 
 EXIT_SECONDS = 8.0
 """For an orderly exit, which may flush telemetry, run the user's hooks and reap commands."""

@@ -9,8 +9,8 @@ from pytest_ebo.capture.attempt import Attempt
 from pytest_ebo.capture.child import Frame
 from pytest_ebo.errors import HarnessError, SetupError
 from pytest_ebo.evidence.profile import AVAILABLE, Capability, unsupported
+from pytest_ebo.harnesses.claude.installation import CLI_VERSION, unpinned
 from pytest_ebo.harnesses.claude.protocol import HOOKS
-from pytest_ebo.harnesses.claude.runtime import CLI_VERSION, unpinned
 
 _EFFECTIVE = ("model", "permissionMode", "tools", "mcp_servers", "skills", "apiKeySource")
 _NOT_FIRED = Capability(status="not-checked", reason="it did not fire in this attempt")
