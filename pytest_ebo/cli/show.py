@@ -34,8 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     from pytest_ebo.evidence.verify.files import check_files, check_seal
 
     opened = open_bundle(arguments.bundle)
-    for problem in (*check_seal(opened), *check_files(opened))[:1]:
-        print(printable(f"ebo: this bundle does not verify: {problem}"), file=sys.stderr)
+    if problems := [*check_seal(opened), *check_files(opened)]:
+        print(printable(f"ebo: this bundle does not verify: {problems[0]}"), file=sys.stderr)
     if arguments.json:
         print_json(_describe(opened))
     else:

@@ -282,7 +282,7 @@ class Run:
 
     @cached_property
     def _calls(self) -> list[Call]:
-        self.file("calls")
+        self.file("calls")  # Raises if there is no journal, which must not read as no calls.
         return calls_from(record.payload for record in self.records("calls"))
 
     @cached_property

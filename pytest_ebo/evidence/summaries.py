@@ -103,13 +103,17 @@ def text_of(body: Any) -> str:
 
 
 def _tool(events: PackedEvents, resolve: Callable[[Reference], Any]) -> Tool | None:
-    use = events[:]
+    use = events[:]  # Unpacked once.
     facts: dict[str, Any] = {k: v for event in use for k, v in event.attributes.items()}
     if "tool" not in facts:
         return None
     status = facts.get("status", "unfinished")
     content = {role: where for event in use for role, where in event.content.items()}
-    named = {role[6:]: resolve(at) for role, at in content.items() if role.startswith("input.")}
+    named = {
+        role.removeprefix("input."): resolve(where)
+        for role, where in content.items()
+        if role.startswith("input.")
+    }
     return Tool(
         name=facts["tool"],
         kind=facts.get("kind", "other"),

@@ -11,7 +11,7 @@ from ebo_faults.recovery import Code, Recovery
 from pytest_ebo.bundles import open_bundle
 from pytest_ebo.errors import BundleError, ExportRefused
 from pytest_ebo.evidence.run import Run
-from pytest_ebo.evidence.verify import NOT_SEALED, verify
+from pytest_ebo.evidence.verify import damage
 from pytest_ebo.report.diff import diffs
 from pytest_ebo.report.html import render
 from pytest_ebo.report.rows import Rows
@@ -33,7 +33,7 @@ def read_attempt(path: Path, label: str | None) -> Attempt:
     """A bundle that does not verify is not shown. `label` says where a reader will find it."""
     try:
         run = open_bundle(path)
-        if problems := [problem for problem in verify(run) if problem != NOT_SEALED]:
+        if problems := damage(run):
             raise ExportRefused(path, problems)
         return _attempt(run, label)
     except (FaultsError, *UNREADABLE) as error:

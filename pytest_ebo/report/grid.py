@@ -73,7 +73,9 @@ class Cell:
         if count := len(self.findings):
             return f"{count} finding{'s' if count > 1 else ''}"
         verdicts = {verdict for attempt in self.attempts for verdict in attempt.verdicts}
-        return "gave up" if "gave_up" in verdicts else "recovered" * ("recovered" in verdicts)
+        if "gave_up" in verdicts:
+            return "gave up"
+        return "recovered" if "recovered" in verdicts else ""
 
     @property
     def gist(self) -> str:

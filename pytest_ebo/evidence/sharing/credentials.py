@@ -111,7 +111,7 @@ _OPTION_OR_HEADER = re.compile(r"(?i)(?:--|x-)[\w-]+|(?:proxy-)?authorization")
 _LISTED = re.compile(r"(?m)^(?:declare -x |export )?([A-Za-z_]\w*+)=(.*)\n?")
 
 
-class Stubs:
+class CutSecrets:
     """Finds secrets that were cut short, as in a title or a preview."""
 
     SHORTEST = 10
@@ -124,9 +124,9 @@ class Stubs:
     def find(self, text: str) -> Iterator[Span]:
         for start, opening in self._openings.find(text):
             if rest := self._UP_TO_THE_CUT.match(text, start + len(opening)):
-                stub = opening + rest[0]
-                at = bisect.bisect_left(self._secrets, stub)
-                if at < len(self._secrets) and self._secrets[at].startswith(stub):
+                prefix = opening + rest[0]
+                at = bisect.bisect_left(self._secrets, prefix)
+                if at < len(self._secrets) and self._secrets[at].startswith(prefix):
                     yield Span(start, rest.end())
 
 

@@ -17,7 +17,7 @@ from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.sharing.rewrite import Rewriter
 from pytest_ebo.evidence.sharing.sanitiser import Sanitiser
 from pytest_ebo.evidence.sharing.scan import Scan
-from pytest_ebo.evidence.verify import MAX_PROBLEMS, NOT_SEALED, verify
+from pytest_ebo.evidence.verify import MAX_PROBLEMS, damage, verify
 
 
 def export(
@@ -66,7 +66,7 @@ def _draft(run: Run, out: Path) -> Iterator[Path]:
             f"{run.path} is in another tool's format, which cannot be sanitised; "
             "`ebo show` and `ebo report --restricted` read it"
         )
-    _refuse(run, (problem for problem in verify(run) if problem != NOT_SEALED))
+    _refuse(run, damage(run))
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".ebo-export-", dir=out.parent) as private:
         yield Path(private, "draft")

@@ -62,7 +62,8 @@ class Rewriter:
                 lines = [json.dumps(document, indent=1).encode() + b"\n"]
             else:
                 # A source file is YAML, where no rule for data applies; plan.json describes it.
-                left_out += [clean.string(artifact.path)] * (artifact.kind == "source")
+                if artifact.kind == "source":
+                    left_out.append(clean.string(artifact.path))
                 continue
             self._add(clean.string(artifact.id), artifact.kind, clean.string(artifact.path), lines)
         if run.manifest.setting:

@@ -8,7 +8,12 @@ from typing import Any
 from pytest_ebo.evidence.encoding import digest, json_line
 from pytest_ebo.evidence.run import Run
 from pytest_ebo.evidence.secrets import REDACTED, disguises
-from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, Stubs, Variables, announces_secret
+from pytest_ebo.evidence.sharing.credentials import (
+    CREDENTIALS,
+    CutSecrets,
+    Variables,
+    announces_secret,
+)
 from pytest_ebo.evidence.sharing.fields import attribute_name, embedded, is_private_field
 from pytest_ebo.evidence.sharing.places import place_rules
 from pytest_ebo.evidence.sharing.reasoning import THINK_STEP, Copies, is_fragment
@@ -35,7 +40,7 @@ class Sanitiser:
         self._finders = (
             Copies(survey.thoughts).find,
             self._find_literals,
-            Stubs(survey.secrets).find,
+            CutSecrets(survey.secrets).find,
             Variables(survey.variables).find,
             Rules(*CREDENTIALS, THINK_STEP, *place_rules(survey.machines)).find,
         )
@@ -88,7 +93,7 @@ class Sanitiser:
                 value = self._blank(value)
             else:
                 value = self.data(value, unread=unread)
-            clean[unused(self.string(key), clean)] = value
+            clean[unique_name(self.string(key), clean)] = value
         return clean
 
     def _blank(self, value: Any) -> Any:
@@ -121,7 +126,7 @@ class Sanitiser:
             yield Span(start, start + len(found), label)
 
 
-def unused(name: str, taken: dict[str, Any]) -> str:
+def unique_name(name: str, taken: dict[str, Any]) -> str:
     """Keep apart two names that have been rewritten to the same."""
     return f"{name}~{len(taken)}" if name in taken else name
 

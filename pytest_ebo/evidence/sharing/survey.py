@@ -81,6 +81,8 @@ class Survey:
             if _SETTING.fullmatch(value) and not name.startswith(_OUR_VARIABLES)
         )
         self._id_fields = {*_OTLP_IDS, *(f for p in profiles for f in p.id_fields)}
+        self._said = ""
+        """The end of the conversation of the run that is being read."""
         self._read_short = lru_cache(maxsize=4096)(self._read_text)
         for run in runs:
             self._read_run(run)

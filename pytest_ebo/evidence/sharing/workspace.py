@@ -6,7 +6,7 @@ from pathlib import Path
 from pytest_ebo.evidence.contents import CONTENTS, storing
 from pytest_ebo.evidence.manifest import Artifact
 from pytest_ebo.evidence.run import Run
-from pytest_ebo.evidence.sharing.sanitiser import Sanitiser, unused
+from pytest_ebo.evidence.sharing.sanitiser import Sanitiser, unique_name
 from pytest_ebo.evidence.tree import TREE, Entry, Outcome, Withheld, fingerprint
 from pytest_ebo.evidence.writer import artifact_at
 
@@ -21,7 +21,7 @@ def rewrite_workspace(run: Run, clean: Sanitiser, directory: Path) -> list[Artif
     taken: dict[str, None] = {}
     for entry in (*outcome.start, *outcome.written):
         if entry.path not in names:
-            names[entry.path] = unused(clean.string(entry.path), taken)
+            names[entry.path] = unique_name(clean.string(entry.path), taken)
             taken[names[entry.path]] = None
 
     def rewrite(entry: Entry, store: Callable[[bytes], str]) -> Entry:

@@ -30,6 +30,11 @@ def verify(run: Run) -> list[Problem]:
     return [NOT_SEALED, *_first_to_fail(run, *stages)]
 
 
+def damage(run: Run) -> list[Problem]:
+    """As `verify`, for a reader that also takes the unsealed bundle of a killed attempt."""
+    return [problem for problem in verify(run) if problem != NOT_SEALED]
+
+
 def _first_to_fail(run: Run, *stages: Iterable[Problem]) -> list[Problem]:
     found = (list(itertools.islice(_guarded(run, stage), MAX_PROBLEMS)) for stage in stages)
     return next(filter(None, found), [])

@@ -23,12 +23,13 @@ def check_claims(run: Run) -> Iterator[Problem]:
 
 def _check_inventory(run: Run) -> Iterator[Problem]:
     manifest, codes = run.manifest, {gap.code for gap in run.gaps}
-    needed = ["export"] * (manifest.sharing != "restricted")
+    needed = [] if manifest.sharing == "restricted" else ["export"]
     if "NOT_SEALED" not in codes:  # The export of a killed attempt has whatever there was.
         needed += ["plan", "calls"]
         if manifest.setting:
             needed += ["request", "events"]
-            needed += ["tree", "contents"] * ("WORKSPACE_NOT_PACKAGED" not in codes)
+            if "WORKSPACE_NOT_PACKAGED" not in codes:
+                needed += ["tree", "contents"]
     for id in needed:
         if not run.has(id):
             yield Problem(MANIFEST, f"lists no {id}, and the report has no gap for that")

@@ -14,7 +14,7 @@ from ebo_faults.text import printable
 from pytest_ebo.errors import BundleError
 from pytest_ebo.evidence.encoding import inner_path
 from pytest_ebo.evidence.run import Run
-from pytest_ebo.evidence.verify import NOT_SEALED, verify
+from pytest_ebo.evidence.verify import damage
 from pytest_ebo.evidence.writer import make_root
 
 CHUNK_BYTES = 2**20
@@ -84,9 +84,8 @@ class Receiver:
 
     def _admit(self, place: Path) -> Path:
         is_shared = place.exists()  # The worker has the same directory, on a shared disk.
-        problems = verify(Run(place if is_shared else self._draft()))
-        if problem := next((problem for problem in problems if problem != NOT_SEALED), None):
-            raise BundleError(str(problem))
+        if problems := damage(Run(place if is_shared else self._draft())):
+            raise BundleError(str(problems[0]))
         if not is_shared:
             place.parent.mkdir(mode=0o700, exist_ok=True)
             self._draft().rename(place)
