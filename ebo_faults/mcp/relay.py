@@ -2,6 +2,7 @@
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
+from anyio.lowlevel import checkpoint
 
 from ebo_faults.errors import PlanError, ServingError
 from ebo_faults.ledger import Ledger
@@ -44,6 +45,7 @@ class _Stdin(ByteReceiveStream):
         self._fifo = fifo
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
+        await checkpoint()  # The reply to the last request goes out before we wait for the next.
         if data := await self._fifo.read(max_bytes):
             return data
         raise anyio.EndOfStream
