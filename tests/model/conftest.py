@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpcore  # noqa: F401 (httpx remembers its exception classes, so it must not be loaded twice)
 import pytest
 
 # An in-process pytest run unloads what it imported, and RE2 cannot be loaded twice.
