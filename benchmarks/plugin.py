@@ -30,7 +30,7 @@ def idle_plugin(bench: Bench) -> Iterator[Figure]:
             return bench.python("-m", "pytest", *args, *more, python=python).seconds
 
         seconds()  # At its first run, pytest caches the byte code of tests and plugins.
-        sides = {"with": seconds, "without": partial(seconds, "-p", "no:ebo")}
+        sides = {"with": partial(seconds), "without": partial(seconds, "-p", "no:ebo")}
         took = bench.interleave(rounds, sides)
         return took["with"], took["without"]
 
