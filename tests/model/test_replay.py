@@ -51,7 +51,7 @@ def record(pytester, monkeypatch, harness, sandbox):
         workspace = re.search(r"in <(/.*?)>", json.dumps(request))[1]
         return shell(f"gh pr list > '{workspace}/prs.json'")
 
-    first = shell('gh pr list 2>&1; echo "in <$PWD>"')  # Codex joins two streams in either order.
+    first = shell('gh pr list; echo "in <$PWD>"')
     steps = [think("a hidden thought"), first, retry, say("Saved.")]
     with upstream(*steps) as provider, monkeypatch.context() as patch:
         open_gate(patch, harness, provider.url, model, **{variable: KEY})

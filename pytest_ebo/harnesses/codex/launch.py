@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -97,6 +98,7 @@ def furnish_home(attempt: Attempt) -> None:
         skill.install(home / "skills")
     if login := _login(attempt).get("login"):
         (home / "auth.json").symlink_to(login)
+    _first_shell_setup(attempt).write_bytes(os.fsencode(_first_shell_script(attempt)))
     for name in PROFILES:  # A login shell gets back the whole PATH, and not only the mocks.
         with (attempt.home / name).open("ab") as profile:
             profile.write(os.fsencode(f"export PATH={shlex.quote(attempt.mock_path)}\n"))
@@ -175,8 +177,28 @@ def _shell(attempt: Attempt) -> dict[str, Any]:
     return {
         "allow_login_shell": any(mock.name == "rg" for mock in attempt.plan.commands),
         "shell_environment_policy.set.PATH": attempt.mock_path,
-        "shell_environment_policy.set.BASH_ENV": as_bash_env(attempt.shell_setup),
+        "shell_environment_policy.set.BASH_ENV": as_bash_env(_first_shell_setup(attempt)),
     }
+
+
+def _first_shell_setup(attempt: Attempt) -> Path:
+    return attempt.shell_setup.with_name("first-shell-setup.sh")
+
+
+def _first_shell_script(attempt: Attempt) -> str:
+    """Codex joins a command's two streams in whichever order it reads them, which no cassette
+    could rely on. So a model's commands get one stream; the shells that they start keep two.
+    """
+    import pwd  # Here, so that the package imports where there is none.
+
+    lines = [
+        f". {shlex.quote(str(attempt.shell_setup))}",
+        f"export BASH_ENV={shlex.quote(as_bash_env(attempt.shell_setup))}",
+    ]
+    with suppress(KeyError):  # Under any other shell, the first bash is one that a command starts.
+        if attempt.route.kind != "script" and pwd.getpwuid(os.getuid()).pw_shell.endswith("/bash"):
+            lines.append("exec 2>&1")
+    return "\n".join(lines) + "\n"
 
 
 def _telemetry(attempt: Attempt) -> dict[str, Any]:
