@@ -38,7 +38,7 @@ def idle_plugin(bench: Bench) -> Iterator[Figure]:
     alone = bench.bare_python, "-p", "no:anyio"
     yield ratio("beside other plugins", *with_and_without(21, sys.executable, one), at_most=1.05)
     yield ratio("as the only plugin", *with_and_without(41, *alone, one), at_most=1.05)
-    yield ratio("as the only plugin, 1,000 empty tests", *with_and_without(5, *alone, many))
+    yield ratio("alone, 1,000 empty tests", *with_and_without(21, *alone, many), at_most=1.05)
 
     bench.python("-c", LIST_MODULES, one)
     heavy = sorted(HEAVY.intersection(Path(bench.directory, "modules").read_text().split()))

@@ -20,12 +20,6 @@ TIMELINE_ROWS = 30
 LISTED_BUNDLES = 5
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ebo").addoption(
-        "--ebo-dir", metavar="DIR", help="keep bundles under DIR/runs (default: .ebo)"
-    )
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]

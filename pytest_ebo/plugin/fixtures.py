@@ -20,16 +20,10 @@ if TYPE_CHECKING:
 _MOCKS = pytest.StashKey[str]()
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "faults(path): take this test's mocks from a file beside its module"
-    )
-
-
 def pytest_itemcollected(item: pytest.Item) -> None:
     """The marker alone is enough: mocks that silently stayed away would let real programs run."""
     names = getattr(item, "fixturenames", None)
-    marked = item.get_closest_marker("faults") or item.get_closest_marker("fault_sweep")
+    marked = any(marker.name in ("faults", "fault_sweep") for marker in item.iter_markers())
     if marked and names is not None and "faults" not in names:
         names.append("faults")
 

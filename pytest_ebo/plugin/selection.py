@@ -14,21 +14,6 @@ if TYPE_CHECKING:
     from pytest_ebo.capture.harness import Harness
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ebo", "agents under faults").addoption(
-        "--ebo-harness",
-        action="append",
-        default=[],
-        metavar="NAME[,NAME]",
-        help="run marked tests on these harnesses only, and unmarked ones on these",
-    )
-    parser.addini("ebo_harness", "the harnesses for tests that have no marker", type="args")
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "harness(*names): run this test on each of these harnesses")
-
-
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "ebo_harness" in metafunc.fixturenames and (names := _wanted(metafunc.definition)):
         metafunc.parametrize("ebo_harness", names, indirect=True)

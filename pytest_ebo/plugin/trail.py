@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_ebo.plugin.features import load_features
+
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from pathlib import Path
@@ -50,6 +52,7 @@ class Trail:
     @classmethod
     def of(cls, item: pytest.Item) -> Trail:
         if TRAIL not in item.stash:
+            load_features(item.config)  # Collection does not see a `getfixturevalue`.
             item.stash[TRAIL] = cls(item)
         return item.stash[TRAIL]
 

@@ -96,6 +96,7 @@ def test_a_run_that_uses_none_of_our_fixtures_imports_nothing_heavy(pytester):
             heavy = {"pydantic", "ruamel", "jsonschema", "httpx", "h11", "jinja2", "re2", "anyio",
                      "ebo_faults", "claude_agent_sdk", "cursor_sdk", "deepseek_harness"}
             assert heavy.isdisjoint(sys.modules)
+            assert "pytest_ebo.plugin.results" not in sys.modules
     """)
     result = pytester.run(sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "ebo")
     result.assert_outcomes(passed=1)
@@ -147,3 +148,16 @@ def test_it(agent):
     result.assert_outcomes(failed=1)
     result.stdout.no_fnmatch_line("*ebo timeline*")
     assert list(pytester.path.glob(".ebo/runs/*/*")) == []
+
+
+def test_mocks_that_are_asked_for_late_are_checked_and_reported(pytester):
+    pytester.makepyfile("""
+        import subprocess
+
+        def test_it(request):
+            request.getfixturevalue("faults").command("gh")
+            subprocess.run(["gh", "oops"])
+    """)
+    result = pytester.runpytest()
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["unmatched call: gh oops", "*ebo timeline*", "ebo: bundle *"])

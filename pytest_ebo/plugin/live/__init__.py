@@ -1,4 +1,4 @@
-"""The options and the marker that choose a live model, and when a recording is kept."""
+"""Which tests ask a live model, and when a recording is kept."""
 
 from __future__ import annotations
 
@@ -22,25 +22,7 @@ RECORDING: pytest.StashKey[Recording] = pytest.StashKey()
 _NOTE_PROPERTY = "ebo_recording"
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ebo").addoption(
-        "--ebo-model",
-        choices=("offline", "live", "record"),
-        default="offline",
-        help="offline (default): the script, else the test's cassette. live: ask a real model. "
-        "record: ask it, and save a cassette. The last two need the harness's gate",
-    )
-    parser.addini(
-        "ebo_cassette_ignore",
-        "regular expressions for text that may differ between a recording and its replay",
-        type="linelist",
-    )
-
-
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "live: ask a real model; skipped unless EBO_LIVE_<HARNESS>_CAPTURE_SMOKE=1"
-    )
     for pattern in config.getini("ebo_cassette_ignore"):
         try:
             re.compile(pattern)

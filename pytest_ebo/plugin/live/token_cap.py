@@ -13,15 +13,6 @@ _BUDGET = pytest.StashKey["Budget"]()
 _CHANNEL = "ebo_tokens"
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ebo").addoption(
-        "--ebo-max-tokens",
-        type=int,
-        metavar="N",
-        help="ask live models for nothing more once the whole run has spent N tokens",
-    )
-
-
 def pytest_configure(config: pytest.Config) -> None:
     if (cap := config.getoption("ebo_max_tokens")) is not None and cap < 0:
         raise pytest.UsageError(f"--ebo-max-tokens must be 0 or more, not {cap}")

@@ -10,22 +10,6 @@ if TYPE_CHECKING:
     from collections.abc import Generator
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ebo").addoption(
-        "--ebo-freeze",
-        metavar="FILE",
-        help="write the collected tests and the digests of their inputs to a queue for `ebo run`",
-    )
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> None:
-    if config.getoption("ebo_freeze"):
-        config.option.collectonly = True
-        if config.pluginmanager.hasplugin("xdist"):
-            config.option.numprocesses = 0
-
-
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> Generator[None, None, None]:
     yield

@@ -17,14 +17,6 @@ if TYPE_CHECKING:
 LISTED = 5
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("ebo").addoption(
-        "--ebo-export",
-        metavar="DIR",
-        help="write sanitised bundles, each test's outcome and report.html to DIR, for uploading",
-    )
-
-
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     if config.option.ebo_export and RECORDER in config.stash and not config.option.collectonly:

@@ -27,10 +27,6 @@ class ScenarioFile(pytest.Module):
         return collect_tasks(self)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini("ebo_files", "globs of eval files to collect, besides *.ebo.yaml", type="args")
-
-
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
     """A bundle keeps copies of its scenario's files. They are evidence, not more tests."""
     if collection_path.name != "sources":

@@ -38,14 +38,6 @@ class Swept(TypedDict):
     position: int
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "fault_sweep(*responses, kinds=, steps=, patience=10, allow=): "
-        "run this test once for each mock response and kind of fault",
-    )
-
-
 @pytest.fixture
 def ebo_fault(request: pytest.FixtureRequest) -> Fault:
     """The `kind` of fault that this test of a sweep meets, and at which `response`."""
@@ -55,8 +47,7 @@ def ebo_fault(request: pytest.FixtureRequest) -> Fault:
     return cell.fault if cell else Fault()
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+def parametrize(metafunc: pytest.Metafunc) -> None:
     if not (marker := metafunc.definition.get_closest_marker("fault_sweep")):
         return
     from ebo_faults import FaultsError

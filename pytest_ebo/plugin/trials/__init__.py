@@ -29,9 +29,6 @@ _TRIAL = pytest.StashKey[Trial]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "trials(n, min_pass=n): run this test n times; it passes if min_pass of them do"
-    )
     config.pluginmanager.register(Referee(config), "ebo-referee")
 
 
@@ -41,9 +38,7 @@ def ebo_trial(request: pytest.FixtureRequest) -> int:
     return getattr(request, "param", 1)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, None]:
-    yield  # The trial ends the id.
+def parametrize(metafunc: pytest.Metafunc) -> None:
     if marker := metafunc.definition.get_closest_marker("trials"):
         trials, _ = _settings(marker, metafunc.definition)
         if "ebo_trial" not in metafunc.fixturenames:
@@ -84,9 +79,6 @@ class Referee:
         self._config = config
         self._tallies: dict[tuple[str, object], Tally] = {}
         self._running: dict[str, Trial] = {}
-
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self._session = session
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
@@ -158,8 +150,9 @@ class Referee:
                     trial.nodeid, trial.location, {}, decision.outcome, None, "call"
                 )
                 last_failed.pytest_runtest_logreport(alike)
-        if (workers := plugins.get_plugin("dsession")) and self._session.shouldfail:
-            workers.shouldstop = self._session.shouldfail  # -x counts only what workers send.
+        workers, session = plugins.get_plugin("dsession"), plugins.get_plugin("session")
+        if workers and session and session.shouldfail:
+            workers.shouldstop = session.shouldfail  # -x counts only what workers send.
 
 
 def _settings(marker: pytest.Mark, node: pytest.Item) -> tuple[int, int]:
