@@ -41,12 +41,18 @@ class Bench:
     def interleave(
         self, rounds: int, sides: Mapping[Name, Callable[[], float]]
     ) -> dict[Name, float]:
-        """The median of each side. They take turns, and each round reverses the last one's."""
+        """The median of each side."""
+        return {name: median(values) for name, values in self.sample(rounds, sides).items()}
+
+    def sample(
+        self, rounds: int, sides: Mapping[Name, Callable[[], float]]
+    ) -> dict[Name, list[float]]:
+        """The sides take turns, and each round reverses the last one's."""
         samples: dict[Name, list[float]] = defaultdict(list)
         for number in range(self.size(rounds)):
             for name in list(sides)[:: -1 if number % 2 else 1]:
                 samples[name].append(sides[name]())
-        return {name: median(values) for name, values in samples.items()}
+        return samples
 
     def python(self, *args: Word, python: Word = sys.executable) -> Cost:
         """Run Python in the project. A workload that fails ends the benchmark."""

@@ -2,8 +2,11 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from operator import truediv
 from pathlib import Path
+from statistics import median
 
 from benchmarks.bench import Bench, Word
 from benchmarks.figures import Figure, ratio
@@ -25,20 +28,22 @@ sys.exit(status)
 
 
 def idle_plugin(bench: Bench) -> Iterator[Figure]:
-    def with_and_without(rounds: int, python: Word, *args: Word) -> tuple[float, float]:
+    def compare(subject: str, python: Word, *args: Word) -> Figure:
         def seconds(*more: str) -> float:
             return bench.python("-m", "pytest", *args, *more, python=python).seconds
 
         seconds()  # At its first run, pytest caches the byte code of tests and plugins.
         sides = {"with": partial(seconds), "without": partial(seconds, "-p", "no:ebo")}
-        took = bench.interleave(rounds, sides)
-        return took["with"], took["without"]
+        took = bench.sample(51, sides)
+        # A machine's speed drifts by more than this row's margin, so compare within each round.
+        paired = median(map(truediv, took["with"], took["without"]))
+        return replace(ratio(subject, *map(median, took.values()), at_most=1.05), value=paired)
 
     one, many = _empty_tests(bench, 1), _empty_tests(bench, bench.size(1000))
     alone = bench.bare_python, "-p", "no:anyio"
-    yield ratio("beside other plugins", *with_and_without(21, sys.executable, one), at_most=1.05)
-    yield ratio("as the only plugin", *with_and_without(41, *alone, one), at_most=1.05)
-    yield ratio("alone, 1,000 empty tests", *with_and_without(21, *alone, many), at_most=1.05)
+    yield compare("beside other plugins", sys.executable, one)
+    yield compare("as the only plugin", *alone, one)
+    yield compare("as the only plugin, 1,000 empty tests", *alone, many)
 
     bench.python("-c", LIST_MODULES, one)
     heavy = sorted(HEAVY.intersection(Path(bench.directory, "modules").read_text().split()))
