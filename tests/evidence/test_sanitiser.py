@@ -112,6 +112,7 @@ def test_ordinary_text_stays_as_it_is(clean, text):
         "user:\n  client-key-data: RANDOM\n  token: PLAIN\n  tls.key: LS0tLS1CRUdJTiPLAIN",
         "-  password: PLAIN\n+  password: PLAIN # rotated",
         "    12→  password: PLAIN\nconfig.yml:4:  password: PLAIN",
+        "+config.yml:4:  password: PLAIN\n7:  password: PLAIN",
         "password: PLAIN PLAIN PLAIN\nsecret: |\n  PLAIN\n  PLAIN\nnext: 1",
         r"assert 'token: PLAIN\npassword: PLAIN PLAIN\nA_PASS=a&PLAIN' == ''",
         "gh api -H 'X-Api-Key: PLAIN' /user",

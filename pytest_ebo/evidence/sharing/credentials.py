@@ -48,7 +48,8 @@ _NO_CLOSING_QUOTE = r"""(?!["'](?:\)(?![^\s.,:;)])|, | \+ ))"""
 
 # A line may be inside quotes, and have the marks of a diff, `curl -v`, `grep -n` or `cat -n`.
 _MARKS = r"(?:[ \t\d→<>+#-]|\\{1,4}t){0,80}+"
-_LINE = rf"""(?m)(?:^|(?<=\\n)|(?<=["']))(?:[^\s:"'\\]{{1,200}}+:\d++:)?{_MARKS}[\w.-]{{0,80}}?"""
+_GREP = rf"""{_MARKS}(?:[^\s:"'\\]{{1,200}}+:\d++)?:"""
+_LINE = rf"""(?m)(?:^|(?<=\\n)|(?<=["']))(?:{_GREP})?{_MARKS}[\w.-]{{0,80}}?"""
 _LINE_END = r"""(?= +#|[ \r]*+$|\\++[rn"']|["'])"""
 _WORD = r"""([^\s"'\\]++)"""
 
