@@ -19,7 +19,7 @@ FEATURES = [
     )
 ]
 FIXTURES = frozenset({"faults", "model", "ebo_harness", "ebo_fault", "ebo_trial"})
-MARKERS = frozenset({"fault_sweep", "live", "trials"})
+MARKERS = frozenset({"faults", "fault_sweep", "live", "trials"})
 
 
 def register(plugins: pytest.PytestPluginManager, modules: Iterable[str]) -> None:
@@ -45,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, None]:
     yield  # The fault and then the trial end the id.
-    if not _is_marked(metafunc.definition):
+    if not _markers(metafunc.definition):
         return
     from pytest_ebo.plugin import sweeps, trials
 
@@ -55,12 +55,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if any(
-        _is_marked(item) or not FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
-        for item in session.items
-    ):
+    needed = False
+    for item in session.items:
+        markers, fixtures = _markers(item), getattr(item, "fixturenames", [])
+        # The marker alone is enough: mocks that silently stayed away would let real programs run.
+        if markers & {"faults", "fault_sweep"} and "faults" not in fixtures:
+            fixtures.append("faults")
+        needed = needed or bool(markers) or not FIXTURES.isdisjoint(fixtures)
+    if needed:
         load_features(session.config)
 
 
-def _is_marked(item: pytest.Item) -> bool:
-    return any(marker.name in MARKERS for marker in item.iter_markers())
+def _markers(item: pytest.Item) -> set[str]:
+    return {marker.name for marker in item.iter_markers() if marker.name in MARKERS}

@@ -20,14 +20,6 @@ if TYPE_CHECKING:
 _MOCKS = pytest.StashKey[str]()
 
 
-def pytest_itemcollected(item: pytest.Item) -> None:
-    """The marker alone is enough: mocks that silently stayed away would let real programs run."""
-    names = getattr(item, "fixturenames", None)
-    marked = any(marker.name in ("faults", "fault_sweep") for marker in item.iter_markers())
-    if marked and names is not None and "faults" not in names:
-        names.append("faults")
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """A call that the plan did not expect fails the test, even if the agent swallowed it."""
