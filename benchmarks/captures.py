@@ -22,7 +22,7 @@ def xdist(bench: Bench) -> Iterator[Figure]:
         return bench.pytest(f"{WORKLOAD}::test_{test}", *options).seconds
 
     sides = {(test, n): partial(seconds, test, n) for test in ("bare", "captured") for n in (1, 2)}
-    took = bench.interleave(1, sides)
+    took = bench.interleave(5, sides)
     yield (bare := ratio("bare: one worker / two", took["bare", 1], took["bare", 2]))
     one, two = took["captured", 1], took["captured", 2]
     yield ratio("captured: one worker / two", one, two, at_least=min(1.6, bare.value))

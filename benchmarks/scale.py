@@ -15,6 +15,8 @@ from benchmarks.figures import Figure, ratio
 
 Steps = Mapping[str, Callable[[], Cost]]
 
+REPEAT_UNDER_SECONDS = 10
+
 TASK = """\
   - id: task-{number}
     inputs: {{prompt: Save the pull requests of repository {number}.}}
@@ -76,11 +78,12 @@ def _growth(bench: Bench, size: int, steps_at: Callable[[int], Steps]) -> Iterat
     size = bench.size(size, 20)
     small, large = steps_at(size // 10), steps_at(size)
     for name in large:
-        # The large input takes too long to repeat, so it runs once, amid three small ones.
-        before, once, *after = (steps[name]() for steps in (small, large, small, small))
-        usual = median(cost.seconds for cost in (before, *after))
-        figure = ratio(f"{name} {size:,} / {size // 10:,}", once.seconds, usual, at_most=11)
-        yield replace(figure, basis=f"{figure.basis}, peak {once.peak_bytes / 1e6:.0f} MB")
+        costs = [(steps, steps[name]()) for steps in (small, large, small, small)]
+        if (first := costs[1][1]).seconds < REPEAT_UNDER_SECONDS:
+            costs += [(steps, steps[name]()) for steps in (large, small, small, large)]
+        long, short = (median(c.seconds for s, c in costs if s is side) for side in (large, small))
+        figure = ratio(f"{name} {size:,} / {size // 10:,}", long, short, at_most=11)
+        yield replace(figure, basis=f"{figure.basis}, peak {first.peak_bytes / 1e6:.0f} MB")
 
 
 def _one_large_run(bench: Bench, kind: str, size: int) -> Steps:
