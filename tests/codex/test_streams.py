@@ -17,5 +17,6 @@ def test_a_models_command_has_one_stream_and_its_own_shells_keep_two(agent, monk
         request.node.add_marker("live")
         run = agent.run("Go.", sandbox=False)
 
-    first = "joined" if pwd.getpwuid(os.getuid()).pw_shell.endswith("/bash") else "apart"
+    shells = [user.pw_shell for user in pwd.getpwall() if user.pw_uid == os.getuid()]
+    first = "joined" if shells and shells[0].endswith("/bash") else "apart"
     assert run.tools[0].output.split() == [first, "apart"]
