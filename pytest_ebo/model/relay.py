@@ -46,8 +46,12 @@ class Relay(ModelSource):
         self._secrets = Secrets(*upstream.secrets)
         self._budget = budget or Budget()
         self._client = _client(upstream)
+        # What each request under way costs if its reply is never read: it was sent all the same.
+        self._owed: dict[int, int] = {}
 
     async def aclose(self) -> None:
+        if self._owed:
+            self._budget.charge(sum(self._owed.values()))
         await self._client.aclose()
 
     async def answer(self, exchange: Exchange) -> Response:
@@ -55,9 +59,13 @@ class Relay(ModelSource):
             self.capped = True
             exchange.session.over_budget(reason)
             return exchange.refuse(reason)
+        self._owed[exchange.number] = len(exchange.content) // BYTES_PER_TOKEN
         try:
             response = await self._send(exchange.wire.path, exchange.request, exchange.content)
         except httpx.HTTPError as error:
+            owed = self._owed.pop(exchange.number)
+            if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+                self._budget.charge(owed)
             reason = self._unreachable(error)
             return exchange.error(502, reason, {}, error=reason)
         return Response(
@@ -133,6 +141,7 @@ class Relay(ModelSource):
             self._settle(exchange, response, bytes(content))
 
     def _settle(self, exchange: Exchange, response: httpx.Response, content: bytes) -> None:
+        owed = self._owed.pop(exchange.number)
         usage: Usage | None = None
         if response.is_success:
             try:
@@ -142,7 +151,7 @@ class Relay(ModelSource):
             except MALFORMED as error:
                 self.malformed(exchange, error)
             # A reply that was cut, or reports no usage, was paid for all the same.
-            guess = (len(exchange.content) + len(content)) // BYTES_PER_TOKEN
+            guess = owed + len(content) // BYTES_PER_TOKEN
             self._budget.charge(usage.input_tokens + usage.output_tokens if usage else guess)
         exchange.log(response.status_code, usage)
 

@@ -1,6 +1,7 @@
 import json
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import httpx
@@ -9,7 +10,7 @@ import pytest
 from pytest_ebo.errors import SetupError
 from pytest_ebo.model.budget import Budget
 from pytest_ebo.model.endpoint import DUMMY_KEY
-from pytest_ebo.model.http import Response
+from pytest_ebo.model.http import Hangup, Response
 from pytest_ebo.model.relay import Relay
 from pytest_ebo.model.script import cut, http_error, say
 from pytest_ebo.model.upstream import Upstream
@@ -110,6 +111,38 @@ def test_errors_pass_free_and_a_cut_reply_is_charged_by_its_size():
     ]
 
 
+def test_a_request_that_the_upstream_drops_is_charged_by_its_size():
+    budget = Budget()
+
+    def drop():
+        raise Hangup
+
+    with answering(drop) as url, served(Relay(keyed(url), budget)) as relay:
+        response = post(relay.url)
+        assert budget.charge(0) == len(response.request.content) // 4 > 0
+
+    assert response.status_code == 502
+
+
+def test_a_request_that_is_still_unanswered_when_the_run_ends_is_charged_by_its_size():
+    budget, arrived = Budget(), threading.Event()
+
+    async def never_answer(request):
+        await request.read(1000)
+        arrived.set()
+        await anyio.sleep_forever()
+
+    with (
+        serving(never_answer) as url,
+        ThreadPoolExecutor() as pool,
+        served(Relay(keyed(url), budget)) as relay,
+    ):
+        asking = pool.submit(post, relay.url)
+        assert arrived.wait(60)
+
+    assert budget.charge(0) == len(asking.exception().request.content) // 4 > 0
+
+
 def test_only_model_requests_under_the_relays_own_url_get_the_key():
     with upstream(say("a")) as provider, served(Relay(keyed(provider.url))) as relay:
         assert post(relay.url.rpartition("/")[0]).status_code == 404
@@ -132,12 +165,14 @@ def test_a_redirect_is_neither_followed_nor_passed_on():
 
 
 def test_an_upstream_that_is_down_is_a_502_that_names_its_host():
+    budget = Budget()
+
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        with served(Relay(keyed(f"http://127.0.0.1:{unused.getsockname()[1]}"))) as relay:
+        with served(Relay(keyed(f"http://127.0.0.1:{unused.getsockname()[1]}"), budget)) as relay:
             response = post(relay.url)
 
-    assert response.status_code == 502
+    assert (response.status_code, budget.charge(0)) == (502, 0)
     assert "could not reach 127.0.0.1" in response.text
     assert KEY not in json.dumps(relay.log)
 
