@@ -1,5 +1,6 @@
 """Recording and replay at the wire, with the official clients in place of a harness."""
 
+import base64
 import json
 import re
 from functools import partial
@@ -27,6 +28,7 @@ GOLDEN = Path(__file__).parents[2] / "fixtures" / "cassette-v1.yaml"
 MASKS = partial(Masks, volatile=[r"^Today is (.+)\.$"])
 THEN, NOW = Path("/srv/monday/work"), Path('/srv/Tuesday é "2"/work')
 MESSAGES, _, CHAT = WIRES
+INNOCENT = base64.b64encode(b"nothing to hide here").decode()
 
 
 def player(take, skills=None):
@@ -179,6 +181,35 @@ def test_a_name_that_the_harness_made_up_is_put_back_in_a_replayed_reply():
     assert recorded == sent == [("user", "Process {{ebo:process-1}}"), ("user", "count: 41")]
     reply = then.hide({"arguments": '{"id": 41, "wait": 410}'})
     assert now.restore(reply) == {"arguments": '{"id": 77, "wait": 410}'}
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda secret: base64.b64encode(secret.encode()).decode(),
+        lambda secret: base64.b64encode(f"me:{secret}\n".encode()).decode(),
+        lambda secret: base64.encodebytes(f"{'x' * 50} {secret}".encode()).decode().strip(),
+    ],
+    ids=["alone", "basic-auth", "wrapped"],
+)
+@pytest.mark.parametrize("form", ["pass/{}+word", "ghp_{}0123456789"])
+def test_a_credential_in_base64_is_masked_and_a_replay_puts_its_own_back(disguise, form):
+    def attempt(day):
+        masks = Masks({}, [], {"DB_PASSWORD": f"pass/{day}+word"})
+        encoded = disguise(form.format(day))
+        body = {"messages": [{"role": "user", "content": f"Use {encoded} but not {INNOCENT}"}]}
+        return masks, encoded, masks.request(CHAT, body)
+
+    (then, old, recorded), (now, new, sent) = attempt("monday"), attempt("wednesday")
+
+    assert recorded == sent == [("user", "Use {{ebo:secret-1}} but not " + INNOCENT)]
+    assert now.restore(then.hide({"text": old})) == {"text": new}
+
+
+def test_a_credential_escaped_for_a_url_is_masked():
+    masks = Masks({}, [], {"DB_PASSWORD": "pass/word+1"})
+
+    assert masks.hide({"text": "/in?as=pass%2Fword%2B1"}) == {"text": "/in?as={{ebo:$DB_PASSWORD}}"}
 
 
 def test_an_mcp_tools_definition_counts_and_a_built_in_tools_does_not():

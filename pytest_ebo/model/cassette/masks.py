@@ -2,7 +2,7 @@
 
     {{ebo:workspace}}   a path of the attempt
     {{ebo:$GH_TOKEN}}   the value of a variable that holds a credential
-    {{ebo:secret-1}}    text in the form of a credential
+    {{ebo:secret-1}}    text in the form of a credential, or base64 that holds one
     {{ebo:task-1}}      a name that the harness made up, found by a pattern's group `(?P<task>...)`
     {{ebo:ignored}}     whatever else a pattern matches: its groups, or all of it if it has none
 
@@ -10,6 +10,7 @@ The model may repeat any but the last, so those are masked in its replies too, a
 its own values in their place.
 """
 
+import base64
 import hashlib
 import json
 import re
@@ -22,7 +23,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from ebo_faults.text import replace_surrogates
-from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH
+from pytest_ebo.evidence.secrets import MIN_SECRET_LENGTH, spellings
 from pytest_ebo.evidence.sharing.credentials import CREDENTIALS, FORMATS
 from pytest_ebo.evidence.sharing.spans import Rules, Span, replace
 from pytest_ebo.model.wire.base import OWN_TURN, Json, Wire, without
@@ -32,6 +33,7 @@ IGNORED = "{{ebo:ignored}}"
 
 _FORMATS = Rules(*FORMATS)
 _IN_CONTEXT = Rules(*(rule for rule in CREDENTIALS if rule not in FORMATS))
+_BASE64 = re.compile(r"(?a)[\w+/-]{8,}+(?:(?<=[\w+/-]{64})\r?\n[\w+/-]++)*+={0,2}")
 _MARK = re.compile(r"\{\{ebo:[^{}]+\}\}")
 
 
@@ -91,6 +93,14 @@ def _is_opaque(value: str) -> bool:
     return bool(mixed) and len(value) >= MIN_SECRET_LENGTH and not value.startswith("/")
 
 
+def _decodings(encoded: str) -> str:
+    """What base64 reads as from each of its first four characters, as others may run into it."""
+    digits = "".join(encoded.rstrip("=").split())
+    tails = (digits[skipped:] for skipped in range(4))
+    readings = (base64.urlsafe_b64decode(tail + "A" * (-len(tail) % 4)) for tail in tails)
+    return b"\n".join(readings).decode(errors="replace")
+
+
 class Masks:
     """The masks of one attempt. `secrets` are credentials, by the name of their variable."""
 
@@ -107,8 +117,9 @@ class Masks:
             if len(path.parts) > 2:
                 self._private.add(label, str(path), str(path.resolve()))
                 self._private.add(f"{label}:slug", re.sub(r"[^A-Za-z0-9]", "-", str(path)))
-        for name, value in (secrets or {}).items():
-            self._private.add(f"${name}", value)
+        self._secrets = secrets or {}
+        for name, value in self._secrets.items():
+            self._private.add(f"${name}", value, *spellings(value))
         self._mask = cache(self._mask_text)  # Each request repeats the whole conversation.
 
     def request(self, wire: Wire, body: Json) -> list[Sent]:
@@ -137,9 +148,14 @@ class Masks:
 
     def _hide_credentials(self, text: str) -> str:
         named = (span for span in _IN_CONTEXT.find(text) if _is_opaque(text[span.start : span.end]))
-        found = sorted([*_FORMATS.find(text), *named])
+        encoded = (Span(*run.span()) for run in _BASE64.finditer(text) if self._conceals(run[0]))
+        found = sorted({*_FORMATS.find(text), *named, *encoded})
         marks = (Span(a, b, self._private.number("secret", text[a:b])) for a, b, _ in found)
         return replace(text, marks)
+
+    def _conceals(self, encoded: str) -> bool:
+        text = _decodings(encoded)
+        return any(value in text for value in self._secrets.values()) or any(_FORMATS.find(text))
 
     def _mask_text(self, role: str, text: str) -> str:
         text = self._hide_private(self._hide_credentials(text))
